@@ -19,6 +19,7 @@ import polars as pl
 
 from tests.benchmarks.ranking_accuracy import load
 from tests.support.simulation_telemetry import rank, scope_for, simulate
+from tests.support.tables import as_read
 from worker.checks.run import observe
 from worker.cli.scoring import labelled_recordings
 
@@ -55,7 +56,7 @@ def peak_megabytes():
 def measure(signal, file):
     """In a process of its own, so that the peak is this input's."""
     scope, before = scope_for(), peak_megabytes()
-    table = pl.read_parquet(file)
+    table = as_read(pl.read_parquet(file))
     runs = [
         (cpu_seconds(lambda: rank([observe(signal, table, scope)], scope)), peak_megabytes() - before)
         for _ in range(RUNS)

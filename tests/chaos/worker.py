@@ -16,6 +16,7 @@ from pathlib import Path
 import polars as pl
 
 from tests.support.puppet import Puppet
+from tests.support.tables import as_read
 from worker.cli.main import main
 from worker.domain import tables
 from worker.domain.errors import SourceError
@@ -31,7 +32,7 @@ class Source(Puppet):
         if Path("down").exists():
             raise SourceError("the connection was refused")
         rows = overheating(scope) if schema is tables.METRICS and scope.namespace == "storm" else []
-        return Reading(pl.DataFrame(rows, schema, orient="row"), lambda _: Citation(""))
+        return Reading(as_read(pl.DataFrame(rows, schema, orient="row")), lambda _: Citation(""))
 
 
 def overheating(scope):

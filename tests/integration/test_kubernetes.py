@@ -10,6 +10,7 @@ import yaml
 
 from tests.support.kubernetes import READ_ONLY_ROLE, cluster, path_of, workload  # noqa: F401
 from tests.support.servers import Process, free_port, wait_for
+from tests.support.tables import as_frame
 from worker.checks.run import observe
 from worker.domain.errors import SourceError
 from worker.domain.scope import Scope
@@ -89,7 +90,7 @@ class Shop:
     def rows(self, *columns, **scope):
         reading = self.read(**scope)
         assert reading.gaps == []
-        return reading.table.select(columns).rows()
+        return as_frame(reading.table, "changes").select(columns).rows()
 
     def account_without(self, resource):
         """The token of an account that has the shipped role in this namespace, less one resource."""
@@ -153,7 +154,7 @@ def test_rollback_has_its_own_time_and_a_command_that_shows_it(shop):
         (kind.lower(), "rollback", "good") for kind in sorted(KINDS)
     ]
     reading = shop.read()
-    assert reading.table.filter(version="bad")["kind"].to_list() == ["deploy"] * 3
+    assert as_frame(reading.table, "changes").filter(version="bad")["kind"].to_list() == ["deploy"] * 3
     rollbacks = [item for item in observe("changes", reading.table, shop.scope()).findings if item.name == "rollback"]
     assert len(rollbacks) == 3
     for evidence in rollbacks:
@@ -264,7 +265,7 @@ def test_warnings_go_to_the_service_of_their_pod_and_are_masked(shop):
         action="Scheduling",
     )
 
-    events = dict(shop.read().table.filter(kind="event").select("service", "description").rows())
+    events = dict(as_frame(shop.read().table, "changes").filter(kind="event").select("service", "description").rows())
     assert events.keys() == {"cart", "postgres", "search", "report"}
     assert events["postgres"] == "Unhealthy (Pod db-0): no answer from postgres://app:[masked]@db/shop"
     assert "5 times" in events["cart"]
@@ -310,7 +311,7 @@ def test_each_permission_of_the_role_is_needed_and_costs_only_a_gap(shop, resour
     shop.settle()
     token = shop.account_without(resource)
     reading = shop.read({"token": token})
-    assert set(reading.table["kind"]) == {"deploy"}
+    assert set(as_frame(reading.table, "changes")["kind"]) == {"deploy"}
     assert [f"cannot list {resource} in" in gap.detail for gap in reading.gaps] == [True]
     with shop.source(token=token) as source, pytest.raises(SourceError, match=f"cannot list {resource} in"):
         source.probe(shop.scope())

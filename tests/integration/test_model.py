@@ -28,6 +28,7 @@ from tests.support.model import (
 from tests.support.payloads import T0
 from tests.support.scripted import Scripted, drip, hang, hang_up, reply
 from tests.support.servers import free_port
+from tests.support.tables import as_frame, as_read
 from worker.cli.demo_incident import write_incident
 from worker.domain.errors import SourceError
 from worker.domain.triage import saved_alerts
@@ -108,7 +109,7 @@ class Live:
         def read(scope, audit):
             self.asked.append((method, scope))
             reading = getattr(self.recording, method)(scope, audit)
-            reading.table = self.shows(method, scope, reading.table)
+            reading.table = as_read(self.shows(method, scope, as_frame(reading.table, method)))
             return reading
 
         return read

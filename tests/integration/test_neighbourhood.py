@@ -14,6 +14,7 @@ from tests.support.scenes import WELL, alert, causes, fails, serve
 from tests.support.scripted import Scripted, forward, reply
 from tests.support.servers import free_port, wait_for
 from tests.support.stack import Stack
+from tests.support.tables import as_frame
 from worker.settings import PrometheusSettings, Settings
 from worker.settings.topology import Part
 from worker.sources.prometheus import Prometheus
@@ -106,7 +107,7 @@ def read_for(opened, subject, namespace, ago=0):
 
 
 def services(reading):
-    return set(reading.table["service"])
+    return set(as_frame(reading.table)["service"])
 
 
 def warm(investigate, ago=400):
@@ -151,7 +152,7 @@ def test_many_plain_hosts_without_a_map_are_searched_within_the_environment(url)
 def test_a_service_and_an_exporter_that_are_newer_than_the_map_are_read(investigate):
     warm(investigate)
     reading = read_for(investigate.sources.estate, "rates", "young")
-    assert "grpc_server_traffic" in reading.table.filter(service="rates")["metric"]
+    assert "grpc_server_traffic" in as_frame(reading.table).filter(service="rates")["metric"]
 
 
 def test_a_callee_that_is_newer_than_the_map_is_read(investigate):

@@ -11,6 +11,7 @@ from tests.support.exporters import every_exporter
 from tests.support.prometheus import STORES, History, PrometheusServer, cited, evaluate, last_values, read, scope_at
 from tests.support.scripted import Scripted, forward, hang, reply
 from tests.support.servers import program
+from tests.support.tables import as_frame
 from worker.checks.run import observe
 from worker.domain.errors import SourceError
 from worker.domain.tables import METRICS
@@ -63,11 +64,11 @@ def test_every_signal_can_be_kept_to_a_neighbourhood(tmp_path):
     assert {name: set(last_values(narrow, name)) for name in SIGNALS} == {
         name: {EXPECTED[name][:2]} for name in SIGNALS
     }
-    assert narrow.table.height == whole.table.height
+    assert as_frame(narrow.table).height == as_frame(whole.table).height
 
 
 def test_the_reading_is_whole_and_has_the_call_graph(reading):
-    assert reading.table.schema == METRICS
+    assert as_frame(reading.table).schema == METRICS
     assert reading.gaps == []
     assert reading.edges == sorted({(service, peer) for service, peer, _ in EXPECTED.values() if peer})
 
@@ -109,7 +110,7 @@ def test_errors_count_under_any_usual_label_and_without_one_there_is_no_share(tm
 
 def test_a_time_without_data_is_an_empty_table(url):
     reading = read(url, scope_at(END - 86_400))
-    assert (reading.table.schema, reading.table.height, reading.gaps) == (METRICS, 0, [])
+    assert (as_frame(reading.table).schema, as_frame(reading.table).height, reading.gaps) == (METRICS, 0, [])
 
 
 @pytest.mark.parametrize(
@@ -127,7 +128,7 @@ def test_one_failed_query_is_a_gap(fault, detail, url):
         reading = read(proxy.url, SCOPE)
     assert [(gap.source, gap.kind) for gap in reading.gaps] == [("prometheus", "partial")]
     assert detail in reading.gaps[0].detail
-    assert set(reading.table["metric"]) == {name for name in SIGNALS if not name.startswith("redis_")}
+    assert set(as_frame(reading.table)["metric"]) == {name for name in SIGNALS if not name.startswith("redis_")}
 
 
 def test_without_the_scrape_interval_the_default_serves(url):

@@ -10,6 +10,7 @@ import pytest
 from tests.support.prometheus import STORES, History, cited, evaluate, last_values, read, scope_at
 from tests.support.scripted import Scripted, forward
 from tests.support.simulation_telemetry import rank
+from tests.support.tables import as_frame
 from worker.checks.run import observe
 from worker.domain.errors import InputError, SourceError
 from worker.domain.resolve import subject_of
@@ -188,7 +189,7 @@ def test_quiet_services_are_not_blamed_and_have_an_error_share_of_zero(pace, url
 def test_a_slow_job_is_not_lost_and_a_new_one_does_not_seem_to_rise(url):
     reading = read(url, scope_at(END["paces"]))
     assert by_service(reading)["slow"] == 2
-    new = reading.table.filter(metric="http_requests_traffic")["value"].to_list()
+    new = as_frame(reading.table).filter(metric="http_requests_traffic")["value"].to_list()
     assert len(new) > 10
     assert new == pytest.approx([4] * len(new))
 
@@ -290,7 +291,7 @@ MEDIAN = "histogram_quantile(0.5, rate(api_latency_seconds_bucket[1m]))"
 )
 def test_the_alerts_own_series_is_read_without_its_threshold(expression, kind, unit, value, url):
     reading = read(url, scope_at(END["rules"], subject="web", labels={"job": "web"}, expression=expression))
-    last = reading.table.filter(metric="alert_expression").select("service", "kind", "unit", "value").row(-1)
+    last = as_frame(reading.table).filter(metric="alert_expression").select("service", "kind", "unit", "value").row(-1)
     assert last == ("web", kind, unit, pytest.approx(value))
     assert expression.startswith(cited(reading, "alert_expression", "web").query)
 
@@ -301,7 +302,7 @@ def test_the_alerts_own_series_is_read_without_its_threshold(expression, kind, u
 )
 def test_an_expression_that_prometheus_cannot_run_costs_nothing(expression, url):
     reading = read(url, scope_at(END["rules"], subject="web", expression=expression))
-    assert (set(reading.table["metric"]), reading.gaps) == ({"up"}, [])
+    assert (set(as_frame(reading.table)["metric"]), reading.gaps) == ({"up"}, [])
 
 
 def test_requests_do_not_grow_with_the_services(url):

@@ -13,6 +13,7 @@ from tests.support.opensearch import OpenSearchServer
 from tests.support.prometheus import PrometheusServer, selector
 from tests.support.servers import shared
 from tests.support.stack import Stack, command, lines
+from tests.support.tables import as_frame
 from worker.domain.triage import saved_scope
 from worker.sources.recording import Recording
 
@@ -30,7 +31,7 @@ class Incident:
         recording = Recording(path)
         scope, at = saved_scope(recording.notification()), FIRST_ALERT + number * APART
         self.path, shift = path, at - scope.alert_at
-        self.metrics = recording.metrics(scope, []).table.with_columns(pl.col("time") + shift)
+        self.metrics = as_frame(recording.metrics(scope, []).table).with_columns(pl.col("time") + shift)
         self.spans = recording.spans(scope, []).table.with_columns(pl.col("start") + shift)
         self.logs = recording.logs(scope, []).table.with_columns(pl.col("time") + shift)
         # Recordings that overlap in time share traces.

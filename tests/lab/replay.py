@@ -20,6 +20,7 @@ from tests.support.everyday import Investigations, posted
 from tests.support.loki import LokiDouble
 from tests.support.payloads import notification
 from tests.support.prometheus import PrometheusServer
+from tests.support.tables import as_frame
 from worker.domain.alerts import CRITICAL_SEVERITIES
 from worker.domain.report import Report
 from worker.domain.triage import scope_of
@@ -81,7 +82,9 @@ class Replay(ExitStack):
     def _as_files(self, scope):
         """Two tables with the commonest signals and kinds: no states or hosts, and nothing of PostgreSQL or a proxy."""
         sources = self.investigations.sources
-        metrics = sources.metrics[0].metrics(scope, []).table.with_columns(pl.col("kind").replace(PLAIN_KINDS))
+        metrics = as_frame(sources.metrics[0].metrics(scope, []).table).with_columns(
+            pl.col("kind").replace(PLAIN_KINDS)
+        )
         metrics.filter(pl.col("metric").str.contains(PLAIN_SIGNALS)).write_parquet(self._folder / "metrics.parquet")
         sources.logs[0].logs(scope, []).table.write_parquet(self._folder / "logs.parquet")
         return with_recording(self.investigations.services, Recording(self._folder))

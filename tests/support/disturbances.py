@@ -7,6 +7,7 @@ from datetime import timedelta
 import polars as pl
 
 from tests.support.simulation_telemetry import SIGNALS, Incident, simulate
+from tests.support.tables import as_frame
 from worker.cli.scoring import read_truth
 from worker.domain.entities import Entity
 from worker.domain.triage import saved_scope
@@ -18,7 +19,7 @@ def load(path):
     scope = saved_scope(recording.notification())
     readers = (recording.metrics, recording.spans, recording.logs, recording.changes)
     readings = {signal: read(scope, []) for signal, read in zip(SIGNALS, readers, strict=True)}
-    tables = {signal: reading.table for signal, reading in readings.items()}
+    tables = {signal: as_frame(reading.table, signal) for signal, reading in readings.items()}
     return Incident(tables, readings["metrics"].edges, scope, truth.root_cause, truth.fault)
 
 

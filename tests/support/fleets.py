@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 
 from tests.support.simulation_telemetry import Incident, scope_for, table
+from tests.support.tables import as_frame, as_read
+from worker.sources.recording_metrics import sightings_in
 from worker.sources.releases import each_once, releases_in
 
 REPLICAS, WINDOW = 5, 2700
@@ -124,8 +126,8 @@ class Fleets:
 
     def incident(self):
         metrics = pl.concat(rows for rows in self._rows() if not rows.is_empty())
-        changes = [table("changes", [c for c in self.changes if self.posted])]
-        changes += [releases_in(metrics)] if "version" in self.columns else []
+        changes = [as_read(table("changes", [c for c in self.changes if self.posted]))]
+        changes += [releases_in(sightings_in(as_read(metrics)))]
         if not self.columns:  # as a recording of whole services has them
             metrics = metrics.group_by(pl.exclude("value")).agg(pl.mean("value"))
         fault = (
@@ -133,5 +135,5 @@ class Fleets:
             if self.scenario in ("canary", "rollout")
             else {"slow": "latency", "failing": "errors"}[self.defect]
         )
-        tables = {"metrics": metrics, "changes": each_once(changes)}
+        tables = {"metrics": metrics, "changes": as_frame(each_once(changes), "changes")}
         return Incident(tables, self.edges, scope_for(self.names[0]), self.culprit, fault)

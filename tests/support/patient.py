@@ -6,12 +6,14 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 from tests.support.payloads import alert, notification
+from tests.support.tables import as_read
 from worker.checkpoints.choice import open_saver
 from worker.domain import tables
 from worker.domain.errors import SourceError
 from worker.domain.evidence import Finding, Hypothesis
 from worker.domain.report import Claim, Report
 from worker.domain.roles import Actor, Role
+from worker.domain.rows import ChangeRow
 from worker.domain.triage import saved_scope
 from worker.operations import Operations
 from worker.runtime.remediator import Remediator
@@ -77,13 +79,12 @@ class Patient:
             for service in ("payments", "cart")
             if value is not None
         ]
-        return Reading(pl.DataFrame(rows, schema=tables.METRICS, orient="row"), lambda _: Citation(""))
+        return Reading(as_read(pl.DataFrame(rows, schema=tables.METRICS, orient="row")), lambda _: Citation(""))
 
     def changes(self, scope, audit):
         if self.changes_down:
             raise SourceError("patient: no answer")
-        rows = [(at, "payments", "deploy", None, None, None) for at in self.deploys]
-        return Reading(pl.DataFrame(rows, schema=tables.CHANGES, orient="row"), lambda _: Citation(""))
+        return Reading([ChangeRow(at, "payments", "deploy") for at in self.deploys], lambda _: Citation(""))
 
 
 class Ward:

@@ -18,6 +18,7 @@ import pytest
 import yaml
 
 from tests.support.servers import Process, free_port, program, wait_for
+from tests.support.tables import as_frame
 from worker.domain.evidence import Finding
 from worker.domain.scope import Scope
 from worker.settings.sources import PrometheusSettings
@@ -297,7 +298,7 @@ def read(url, scope, audit=None, **settings):
 
 def last_values(reading, metric):
     """{(service, peer): the last value}"""
-    rows = reading.table.filter(metric=metric).sort("time").select("service", "peer", "value").iter_rows()
+    rows = as_frame(reading.table).filter(metric=metric).sort("time").select("service", "peer", "value").iter_rows()
     return {(service, peer): value for service, peer, value in rows}
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import polars as pl
 
+from tests.support.tables import as_read
 from worker.domain import tables
 from worker.domain.errors import SourceError
 from worker.sources.base import Citation, Reading, Sources
@@ -43,7 +44,7 @@ class Puppet:
             os.kill(os.getpid(), signal.SIGKILL)
         if signal_name == "logs" and scope.subject.startswith("slow"):
             time.sleep(1)
-        return Reading(pl.DataFrame(schema=schema), lambda _: Citation(""))
+        return Reading(as_read(pl.DataFrame(schema=schema)), lambda _: Citation(""))
 
     def metrics(self, scope, audit):
         return self.read("metrics", tables.METRICS, scope)

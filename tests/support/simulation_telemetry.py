@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tests.support.simulation import SCENARIOS, World
-from worker.checks.run import observe
+from tests.support.tables import observe
 from worker.diagnose.ranking import diagnose
 from worker.domain.scope import Scope
 from worker.domain.tables import CHANGES, LOGS, METRICS, SPANS

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from tests.support.simulation_telemetry import Incident
+from tests.support.tables import as_frame
 from worker.domain.tables import CHANGES
 from worker.domain.triage import saved_scope
 from worker.sources.recording import Recording
@@ -28,7 +29,7 @@ def spliced(folder, seed, canaries=1):
         return None
     recorded, began = datetime.fromisoformat(truth["started_at"]), scope.end - AGE
     reading = recording.metrics(scope, [])
-    table = reading.table.filter(pl.col("kind").is_in(KINDS), pl.col("peer").is_null()).sort("time")
+    table = as_frame(reading.table).filter(pl.col("kind").is_in(KINDS), pl.col("peer").is_null()).sort("time")
     others = sorted(set(table["service"]) - {culprit})
     released = {name: began + timedelta(seconds=rng.uniform(-420, 60)) for name in rng.permutation(others)[:6].tolist()}
     released[culprit] = began

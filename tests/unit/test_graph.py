@@ -8,6 +8,7 @@ import redis
 from langgraph.checkpoint.memory import InMemorySaver
 
 from tests.support.payloads import T0, alert, notification
+from tests.support.tables import as_frame, as_read
 from worker.cli.demo_incident import write_incident
 from worker.domain.errors import SourceError
 from worker.domain.report import Claim
@@ -164,7 +165,7 @@ class Scopes:
         def read(scope, audit):
             self.asked.append((method, scope))
             reading = getattr(self.recording, method)(scope, audit)
-            reading.table = self.shows(method, scope, reading.table)
+            reading.table = as_read(self.shows(method, scope, as_frame(reading.table, method)))
             return reading
 
         return read

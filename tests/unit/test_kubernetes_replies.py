@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from tests.support.kubernetes import workload
 from tests.support.scripted import Scripted, hang, reply
+from tests.support.tables import as_frame
 from worker.domain.errors import SourceError
 from worker.domain.scope import Scope
 from worker.settings.kubernetes import KubernetesSettings
@@ -120,7 +121,7 @@ def test_wrong_shape_costs_only_the_object(read):
         table(cells=[[], [None], ["cart-b4", "x", 3], ["cart-b4", 1, "<unknown>"]]),
         table([*spoiled(replica_set("odd")), replica_set("cart")]),
     )
-    assert {"deploy", "event"} <= set(reading.table.filter(service="cart")["kind"])
+    assert {"deploy", "event"} <= set(as_frame(reading.table).filter(service="cart")["kind"])
     assert ["unknown shape" in gap.detail for gap in reading.gaps] == [True] * 5
 
 
@@ -138,12 +139,12 @@ def test_mass_rollout_reads_the_subject_first_and_says_what_is_left(read, server
 @pytest.mark.parametrize("counts", ["from 2 to 5", "to 5 from 2"])
 def test_scaling_is_read_in_old_and_new_wording(read, counts):
     reading = read(table([deployment("cart", 600)]), table([event(f"Scaled up replica set cart-b4 {counts}")]))
-    assert reading.table["description"].to_list() == ["Deployment cart: from 2 to 5 replicas"]
+    assert as_frame(reading.table)["description"].to_list() == ["Deployment cart: from 2 to 5 replicas"]
 
 
 def test_warning_from_before_the_window_does_not_read_as_new(read):
     reading = read(table(), table([event("again", first=600, last=1, type="Warning", reason="BackOff")]))
-    assert f"since {ago(600):%Y-%m-%d %H:%M} UTC" in reading.table["description"].item()
+    assert f"since {ago(600):%Y-%m-%d %H:%M} UTC" in as_frame(reading.table)["description"].item()
 
 
 def test_late_reading_says_that_events_may_be_gone(read):

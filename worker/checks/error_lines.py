@@ -3,14 +3,15 @@
 One fault brings others: a lock makes statements slow, and those use up the connections. So the deeper is the stronger.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from datetime import timedelta
-
-import polars as pl
 
 from worker.checks import faults
 from worker.checks.base import check
 from worker.checks.inputs.error_lines import ErrorLines, excerpt
+from worker.domain import polars as pl
 from worker.domain.evidence import Effect, Finding
 from worker.domain.moments import when
 

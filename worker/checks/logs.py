@@ -1,9 +1,10 @@
 """What log lines show. Every figure is a share, so how many lines were fetched when does not move it."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterator
 
 import numpy as np
-import polars as pl
 
 from worker.checks.base import MAX_SAMPLE_CHARS, check, quoted
 from worker.checks.inputs.logs import MIN_REPEATS, Logs
@@ -12,6 +13,7 @@ from worker.detect.frames import batches
 from worker.detect.omissions import PAIR, omissions
 from worker.detect.shifts import MIN_EVENTS, Floats, ShareShift, Shift, compare_shares, share_shift, with_end
 from worker.detect.spells import ceased
+from worker.domain import polars as pl
 from worker.domain.evidence import Effect, Finding
 
 # Weights. A service's mix of ordinary lines moves with the mix of its requests, so it never decides alone.

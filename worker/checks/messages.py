@@ -1,14 +1,15 @@
 """A consumer that fails on one message, again and again, and gets no further."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from datetime import timedelta
-
-import polars as pl
 
 from worker.checks.base import check, quoted
 from worker.checks.inputs.error_lines import ErrorLines, excerpt
 from worker.detect.shifts import MIN_EVENTS, OVER_S
 from worker.detect.spells import ceased
+from worker.domain import polars as pl
 from worker.domain.evidence import Effect, Finding
 from worker.domain.moments import when
 

@@ -1,12 +1,12 @@
 """Deploys and other changes. Whether one is to blame is for the ranker to say: it sees the symptoms."""
 
+from collections import Counter
 from collections.abc import Iterator
-
-import polars as pl
 
 from worker.checks.base import MAX_SAMPLE_CHARS, check, label, quoted
 from worker.checks.inputs.changes import Changes
 from worker.domain.evidence import Effect, Finding
+from worker.domain.rows import ChangeRow
 
 # kind -> how often such a change is a cause rather than routine or a response, the fault, and its sentence
 KINDS = {
@@ -26,25 +26,31 @@ MAX_CHANGES = 1000
 
 @check(Effect.CHANGE, "deploy", "a change of {subject}")
 def change(changes: Changes) -> Iterator[Finding]:
-    weight = pl.col("kind").replace_strict({name: row[0] for name, row in KINDS.items()}, default=OTHER[0])
-    chosen = (
-        changes.rows.with_columns(strength=weight * (1 + AGED * (pl.col("t") / AGED_S).clip(-1)))
-        .sort(-pl.col("strength"), -pl.col("t"), "service", "kind", "version", "description")
-        .filter(
-            pl.int_range(pl.len()).over("service", "kind")
-            < pl.when(weight >= OTHER[0]).then(RELEASES).otherwise(PER_SERVICE)
-        )
-    )
-    for row in chosen.head(MAX_CHANGES).iter_rows(named=True):
-        version, (_, fault, happened) = label(row["version"] or ""), KINDS.get(row["kind"], OTHER)
+    def age(row: ChangeRow) -> float:
+        return (changes.scope.end - row.time).total_seconds()
+
+    def strength(row: ChangeRow) -> float:
+        return KINDS.get(_kind(row), OTHER)[0] * (1 - AGED * min(age(row) / AGED_S, 1))
+
+    counts, chosen = Counter[tuple[str, str]](), []
+    for row in sorted(changes.rows, key=lambda row: (-strength(row), age(row), row.order)):
+        counts[own := (row.service, _kind(row))] += 1
+        if counts[own] <= (RELEASES if KINDS.get(_kind(row), OTHER)[0] >= OTHER[0] else PER_SERVICE):
+            chosen.append(row)
+    for row in chosen[:MAX_CHANGES]:
+        version, (_, fault, happened) = label(row.version or ""), KINDS.get(_kind(row), OTHER)
         yield Finding(
-            subject=row["service"],
+            subject=row.service,
             fault=fault,
-            name=quoted(row["kind"]),
-            summary=f"{row['service']} {happened}" + (f" (version {version})." if version else "."),
-            onset=row["at"],
-            strength=row["strength"],
-            sample=quoted(row["description"] or "", MAX_SAMPLE_CHARS) or None,
+            name=quoted(_kind(row)),
+            summary=f"{row.service} {happened}" + (f" (version {version})." if version else "."),
+            onset=row.time,
+            strength=strength(row),
+            sample=quoted(row.description or "", MAX_SAMPLE_CHARS) or None,
             version=version or None,
-            commit=row["link"],
+            commit=row.link,
         )
+
+
+def _kind(row: ChangeRow) -> str:
+    return (row.kind or "deploy").lower()

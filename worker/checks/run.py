@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-
-import polars as pl
+from typing import Any
 
 from worker.checks.base import Check, Draft, built_in
 from worker.checks.inputs.base import ByReplica, Telemetry
@@ -27,14 +26,14 @@ MIN_STRENGTH = 0.02
 
 def observe(
     signal: Signal,
-    table: pl.DataFrame,
+    table: Any,
     scope: Scope,
     entities: Mapping[str, Entity] | None = None,
     edges: Iterable[Edge] = (),
     own_checks: Sequence[Check] = (),
     by_replica: ByReplica | None = None,
 ) -> Observation:
-    """`entities` and `edges` are what the sources know beside the table."""
+    """`table` is as a `Reading` has it. `entities` and `edges` are what the sources know beside the table."""
     read = READERS[signal](table, scope)
     relations = {Relation(*edge, origin="partial" if edge in read.partial_edges else "observed") for edge in read.edges}
     relations |= {Relation(*edge, origin="declared") for edge in set(edges) - read.edges}

@@ -1,11 +1,11 @@
 """What traces show. Every figure is per trace, so how traces were sampled does not move it."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
-
-import polars as pl
 
 from worker.checks.base import check, quoted
 from worker.checks.inputs.traces import CALL, Traces
@@ -13,6 +13,7 @@ from worker.checks.requests import FAILING, SLOW, UNLISTED, WAIT
 from worker.detect.frames import batches, groups
 from worker.detect.omissions import omissions
 from worker.detect.shifts import TAIL_FACTOR, Shift, level_shift, share_shift, tail_shift
+from worker.domain import polars as pl
 from worker.domain.evidence import Effect, Finding
 from worker.domain.quantities import format_quantity
 

@@ -2,10 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -37,10 +37,12 @@ def capture(
     """Read a thread's window from its sources again, and save it as a recording."""
     import polars as pl
 
+    from worker.domain.tables import CHANGES
     from worker.graph.examination import harvest
     from worker.graph.surveying import read_survey
     from worker.runtime.wiring import sources_by_cluster
     from worker.sources.recording import FACTS, LAYOUTS
+    from worker.sources.recording_metrics import metrics_table
 
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder")
@@ -49,13 +51,19 @@ def capture(
         scope, lead, compared = _incident(Threads(client), thread_id)
         sources = sources_by_cluster(settings, client)(scope.cluster)
         found = {signal: harvest(signal, sources, scope) for signal in LAYOUTS}
-        replicas = found["metrics"].by_replica(compared) if compared else None
+        replicas = found["metrics"].by_replica(compared) if compared else []
         facts = read_survey(replace(sources, storms=None), scope, set())
     gaps = [gap for harvested in found.values() for gap in harvested.gaps if gap.kind != "unconfigured"]
     gaps += facts.gaps
-    tables = {LAYOUTS[signal].file: table for signal, one in found.items() if (table := one.table) is not None}
-    if replicas is not None and (whole := found["metrics"].table) is not None:
-        tables[LAYOUTS["metrics"].file] = pl.concat([whole, replicas], how="diagonal")
+    as_table: dict[str, Callable[[Any], pl.DataFrame]] = {
+        "metrics": lambda series: metrics_table([*series, *replicas]),
+        "changes": lambda changes: pl.DataFrame(changes, CHANGES, orient="row"),
+    }
+    tables = {
+        LAYOUTS[signal].file: as_table.get(signal, pl.DataFrame)(table)
+        for signal, one in found.items()
+        if (table := one.table) is not None
+    }
     if not tables and not facts.found:
         causes = "; ".join(gap.detail for gap in gaps) or "no source is configured"
         raise InputError(f"there is nothing to save for thread {thread_id}: {causes}")

@@ -17,6 +17,7 @@ from worker.knowledge.recall import Memory
 from worker.runtime.wiring import with_recording
 from worker.sources.base import Sources
 from worker.sources.recording import Recording
+from worker.sources.recording_metrics import metrics_table
 
 
 class Truth(BaseModel):
@@ -126,7 +127,7 @@ def _rankings(recording: Recording) -> tuple[list[Hypothesis], list[tuple[str, f
     report = _investigator().run(opening("eval", saved_alerts(recording.notification())), services)
     if failed := [gap.detail for gap in report.gaps if gap.kind == "failed"]:
         raise SourceError(failed[0])
-    return report.hypotheses, max_z_scores(recording.metrics(report.scope, []).table, report.scope)
+    return report.hypotheses, max_z_scores(metrics_table(recording.metrics(report.scope, []).table), report.scope)
 
 
 @cache

@@ -1,10 +1,11 @@
 """Whom a call was meant for when no span of the callee answers it. Its own name is often just "HTTP GET"."""
 
+from __future__ import annotations
+
 from collections import Counter, defaultdict
 
-import polars as pl
-
 from worker.detect.shifts import MIN_EVENTS
+from worker.domain import polars as pl
 
 USUALLY = 0.5  # of its earliest spans, this share must have been answered for an operation to count as a call
 STILL_ANSWERS = 0.02  # the odds of a callee that answers as often as ever, against one that fell silent

@@ -1,13 +1,15 @@
 """From a source's table to the arrays that the detectors read."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from datetime import UTC
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from worker.detect.shifts import Floats
+from worker.domain import polars as pl
 from worker.domain.scope import Scope
 
 BATCH_ROWS = 100_000  # joins of this size stay in the processor's cache; of millions, each row costs twice as much

@@ -1,7 +1,8 @@
 """Reading log lines: which template a line is an instance of, and whether it reports an error."""
 
-import polars as pl
+from __future__ import annotations
 
+from worker.domain import polars as pl
 from worker.domain.masking import MASK, masked_start
 
 HEAD_CHARS = 300  # of a line's text; what follows is payload

@@ -1,12 +1,14 @@
 """Steps that requests used to take and no longer do: a call, or a log line."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
 from worker.detect.frames import batches, groups
 from worker.detect.shifts import MIN_EVENTS, Shift, share_shift
+from worker.domain import polars as pl
 
 PAIR = ["leader", "follower"]
 

@@ -1,17 +1,17 @@
 """Metric series, cleaned and converted to base units."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from worker.detect.frames import groups
 from worker.detect.shifts import MIN_BEFORE, Floats
 from worker.detect.thinning import thinned
 from worker.domain.evidence import Edge
 from worker.domain.quantities import base_unit
-from worker.domain.tables import REPLICA_COLUMNS
+from worker.domain.rows import Samples
+from worker.domain.scope import Scope
 
 LATENCIES = ("latency", "client_latency")
 SHARES = ("success", "up", "saturation", "cpu_throttling")
@@ -56,19 +56,20 @@ class Series:
         return [(at, float(f"{value:.6g}")) for at, value in thinned(end + self.t, self.values, end + onset)]
 
 
-def read_series(samples: pl.DataFrame) -> list[Series]:
-    usable = samples.filter(
-        pl.col("value").is_between(0, MAX_VALUE),
-        pl.col("kind").is_not_null(),
-        (pl.col("value") > 0) | ~pl.col("kind").is_in(LATENCIES),  # a latency of 0 means no requests
-    )
-    found, of_replicas = [], [name for name in REPLICA_COLUMNS if name in samples.columns]
-    for (service, metric, kind, unit, peer, *known), t, values in groups(
-        usable, ["service", "metric", "kind", "unit", "peer", *of_replicas], "value"
-    ):
-        told = {name: value for name, value in zip(of_replicas, known, strict=True) if value}
-        name = told.pop("instance", told.get("version"))
-        replica = Replica(name, **told) if name else None
+def read_series(given: Iterable[Samples], scope: Scope) -> list[Series]:
+    """Up to the scope's end, to which their times are relative."""
+    found, end = [], scope.end.timestamp()
+    for samples in sorted(given, key=lambda samples: samples.order):
+        service, metric, kind, unit, peer, times, values, instance, version, node, zone = samples
+        t = np.rint((times - end) * 1e6) / 1e6  # epoch seconds in a float are exact to the microsecond only
+        # A latency of 0 means no requests.
+        usable = (values > 0 if kind in LATENCIES else values >= 0) & (values <= MAX_VALUE) & (t <= 0)
+        if not (count := np.count_nonzero(usable)) or kind is None:
+            continue
+        if count < len(t):
+            t, values = t[usable], values[usable]
+        name = instance or version
+        replica = Replica(name, version or "", node or "", zone or "") if name else None
         base, factor = base_unit(unit)
         if kind == "success" and (metric or "").endswith("_up"):  # as recordings may have an exporter's word
             kind = "up"

@@ -1,8 +1,9 @@
 """Spans in their place in the trace: who called whom, and whose time and errors are whose."""
 
-import polars as pl
+from __future__ import annotations
 
 from worker.detect.frames import batches, numbered
+from worker.domain import polars as pl
 
 ID_IN_PATH = r"(?-u)/(?:[0-9a-fA-F-]{16,}|\d+)\b"
 

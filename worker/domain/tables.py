@@ -1,4 +1,4 @@
-"""The tables that sources fill and the analysis reads. A recording's files have the same columns."""
+"""The columns of a recording's files. Sources give spans and logs in the same tables."""
 
 import polars as pl
 

@@ -1,20 +1,22 @@
 """A specialist's routine: read every source of one signal, analyse, and say what could not be read."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Literal
-
-import polars as pl
+from itertools import chain
+from typing import Any, Literal
 
 from worker.checks.run import observe
+from worker.domain import polars as pl
 from worker.domain.deadline import seconds_left, within
 from worker.domain.entities import Entity, Relation
 from worker.domain.errors import SourceError
 from worker.domain.evidence import Call, Finding, Gap, Observation, Signal
 from worker.domain.masking import mask_text
+from worker.domain.rows import Samples
 from worker.domain.scope import Scope
-from worker.domain.tables import CHANGES, METRICS
 from worker.graph.services import Services
 from worker.graph.sharing import share
 from worker.sources.base import POSTED_CHANGES, Reading, Sources
@@ -28,29 +30,32 @@ CHANGES_BACK = timedelta(hours=2)  # a leak may take an hour to fill the memory,
 class Harvest:
     """What the sources of one signal gave."""
 
-    readings: dict[str, Reading] = field(default_factory=dict)  # by source
+    signal: Signal
+    readings: dict[str, Reading[Any]] = field(default_factory=dict)  # by source
     failed: list[str] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
 
     @property
-    def table(self) -> pl.DataFrame | None:
-        tables = [reading.table for reading in self.readings.values() if not reading.table.is_empty()]
-        if not tables:
+    def table(self) -> Any:
+        """That of all readings, or None if it would be empty."""
+        if not (tables := [reading.table for reading in self.readings.values() if len(reading.table)]):
             return None
-        return each_once(tables) if tables[0].schema == CHANGES else pl.concat(tables, how="diagonal")
+        if self.signal == "changes":
+            return each_once(tables)
+        return list(chain(*tables)) if self.signal == "metrics" else pl.concat(tables)
 
-    def by_replica(self, services: Sequence[str]) -> pl.DataFrame:
+    def by_replica(self, services: Sequence[str]) -> list[Samples]:
         """Without them the means still tell which service it is."""
-        tables = [METRICS.to_frame()]
+        found = []
         for name, reading in self.readings.items():
             try:
-                tables += [reading.by_replica(services, self.calls)] if reading.by_replica else []
+                found += reading.by_replica(services, self.calls) if reading.by_replica else []
             except SourceError as error:
                 self.gaps.append(
                     Gap(source=name, kind="partial", detail=f"Replicas were not compared: {mask_text(str(error))}")
                 )
-        return pl.concat(tables, how="diagonal")
+        return found
 
     @property
     def edges(self) -> set[tuple[str, str]]:
@@ -68,12 +73,12 @@ class Harvest:
     def status(self) -> Literal["ok", "empty", "failed", "unconfigured"]:
         """How the backends fared. Our own store always answers, which must not hide that they are all down."""
         if any(name != POSTED_CHANGES and not reading.is_unused for name, reading in self.readings.items()):
-            return "empty" if all(reading.table.is_empty() for reading in self.readings.values()) else "ok"
+            return "ok" if any(len(reading.table) for reading in self.readings.values()) else "empty"
         return "failed" if self.failed else "unconfigured"
 
 
 def harvest(signal: Signal, sources: Sources, scope: Scope) -> Harvest:
-    found, readers = Harvest(), sources.readers(signal)
+    found, readers = Harvest(signal), sources.readers(signal)
     if signal == "changes":
         scope = scope.model_copy(update={"start": min(scope.start, scope.alert_at - CHANGES_BACK)})
     if signal == "logs" and readers and sources.estate and not scope.focus:
@@ -90,7 +95,7 @@ def harvest(signal: Signal, sources: Sources, scope: Scope) -> Harvest:
             continue
         found.gaps += [gap for gap in reading.gaps if gap.kind != "unconfigured"]
         # Changes are rare, so finding none is an answer. Finding no telemetry is not.
-        if reading.table.is_empty() and not reading.gaps and signal != "changes":
+        if not len(reading.table) and not reading.gaps and signal != "changes":
             found.gaps.append(Gap(source=name, kind="empty", detail=f"{name} has no {signal} for this time and scope."))
     if not found.failed and all(reading.is_unused for reading in found.readings.values()):
         found.gaps += next((reading.gaps for reading in found.readings.values()), [])
@@ -129,14 +134,15 @@ def analyse(signal: Signal, found: Harvest, scope: Scope, services: Services) ->
     return seen
 
 
-def cited(item: Finding, readings: dict[str, Reading]) -> Finding:
-    def holds(table: pl.DataFrame) -> bool:
-        rows = table.filter(pl.col("service") == item.subject)
+def cited(item: Finding, readings: dict[str, Reading[Any]]) -> Finding:
+    def holds(table: Any) -> bool:
         if item.signal == "metrics":
-            return item.name in rows["metric"]
-        return not (rows.filter(pl.col("time") == item.onset) if item.signal == "changes" else rows).is_empty()
+            return any((one.service, one.metric) == (item.subject, item.name) for one in table)
+        if item.signal == "changes":
+            return any((row.service, row.time) == (item.subject, item.onset) for row in table)
+        return item.subject in table["service"]
 
-    *others, last = [name for name, reading in readings.items() if not reading.table.is_empty()] or list(readings)
+    *others, last = [name for name, reading in readings.items() if len(reading.table)] or list(readings)
     name = next((name for name in others if holds(readings[name].table)), last)
     query, link = readings[name].cite(item)
     return item.model_copy(update={"source": name, "query": query, "link": item.commit or link})

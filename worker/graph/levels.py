@@ -1,18 +1,19 @@
 """What a tool says of a service in which the analysis found no fault: its levels, as evidence of no strength."""
 
 from collections.abc import Collection, Iterator
-from datetime import UTC, timedelta
+from datetime import timedelta
+from typing import Any
 
 import numpy as np
-import polars as pl
 
 from worker.checks.base import quoted
 from worker.checks.inputs.metrics import NOUNS
 from worker.detect.frames import timed
-from worker.detect.series import read_series
+from worker.detect.series import Series, read_series
 from worker.detect.shifts import Floats
 from worker.domain.evidence import Finding, Signal
 from worker.domain.quantities import format_quantity
+from worker.domain.rows import ChangeRow
 from worker.domain.scope import Scope
 from worker.report.claims import STEADY
 
@@ -22,27 +23,25 @@ MAX_LEVELS = 6  # of one service and signal
 
 
 def levels(
-    signal: Signal, table: pl.DataFrame | None, service: str, scope: Scope, symptoms: Collection[str], words: str = ""
+    signal: Signal, table: Any, service: str, scope: Scope, symptoms: Collection[str], words: str = ""
 ) -> list[Finding]:
     """`symptoms` are the names of what this signal has shown of the service: nothing here may contradict them."""
     if signal == "changes":
-        return [] if symptoms else list(_no_change(table, service, scope))
+        return [] if symptoms else list(_no_change(table or [], service, scope))
     if table is None:
         return []
-    rows = timed(table, "start" if signal == "traces" else "time", scope)
     if signal == "metrics":
-        return _of_metrics(rows, service, symptoms, words)[:MAX_LEVELS]
-    own = rows.filter(pl.col("service") == service)
-    if symptoms or own.is_empty() or signal == "logs":
+        series = read_series((one for one in table if service in (one.service, one.peer)), scope)
+        return _of_metrics(series, service, symptoms, words)[:MAX_LEVELS]
+    if symptoms or signal == "logs" or (own := timed(table, "start", scope).filter(service=service)).is_empty():
         return []
     t, seconds = own["t"].to_numpy(), (own["duration_us"].fill_null(0) / 1e6).to_numpy()
     return list(_level(signal, service, "spans", f"The median span duration of {service}", "s", t, seconds))
 
 
-def _of_metrics(rows: pl.DataFrame, service: str, symptoms: Collection[str], words: str) -> list[Finding]:
+def _of_metrics(own: list[Series], service: str, symptoms: Collection[str], words: str) -> list[Finding]:
     """What has moved most, then one series of each usual kind; or those with any of the words in their names."""
     found, kinds, terms = list[Finding](), set[str](), words.lower().split()
-    own = read_series(rows.filter((pl.col("service") == service) | (pl.col("peer") == service)))
     for series in sorted(own, key=lambda series: (bool(series.edge), -len(series.t))):
         named = not terms or any(term in f"{series.metric} {series.kind}".lower() for term in terms)
         if series.subject == service and series.metric not in symptoms and named:
@@ -83,11 +82,8 @@ def _level(
     )
 
 
-def _no_change(table: pl.DataFrame | None, service: str, scope: Scope) -> Iterator[Finding]:
-    own = (pl.col("service") == service) & pl.col("time").is_between(
-        scope.start.astimezone(UTC), scope.end.astimezone(UTC)
-    )
-    if table is None or table.filter(own).is_empty():
+def _no_change(changes: list[ChangeRow], service: str, scope: Scope) -> Iterator[Finding]:
+    if not any(row.service == service and scope.start <= row.time <= scope.end for row in changes):
         minutes = (scope.end - scope.start) // timedelta(minutes=1)
         summary = f"No deploy or other change of {service} is recorded in the last {minutes} minutes."
         yield Finding(signal="changes", subject=service, symptom=STEADY, name="no change", summary=summary)

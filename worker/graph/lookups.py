@@ -1,20 +1,20 @@
 """What a tool shows of raw logs, spans and sessions, for the fault that no check knows."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Iterator
 from datetime import timedelta
 
-import polars as pl
-
 from worker.checks.base import quoted
 from worker.detect.log_lines import read_lines
+from worker.domain import polars as pl
 from worker.domain.evidence import Finding
 from worker.domain.moments import when
 from worker.domain.quantities import counted, format_quantity
 from worker.domain.scope import Scope
 from worker.domain.sessions import Activity, Session
-from worker.domain.tables import LOGS
 from worker.report.claims import nothing
 
 MAX_KINDS_OF_LINE, MAX_LINE_CHARS, MAX_SPANS, MAX_SESSIONS = 4, 300, 10, 6
@@ -58,6 +58,8 @@ def _readable(line: str) -> str:
 
 def as_log_table(entity: str, text: str) -> pl.DataFrame:
     """Of a container's last lines, which have no times."""
+    from worker.domain.tables import LOGS  # with polars
+
     return pl.DataFrame(
         [(None, entity, line, None, None) for line in text.splitlines() if line.strip()], schema=LOGS, orient="row"
     )

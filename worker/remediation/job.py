@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-import polars as pl
-
 from worker.domain.alerts import digest
 from worker.domain.errors import SourceError
 from worker.domain.remedy import Remedy
@@ -69,10 +67,11 @@ class Job:
     def changed(self) -> bool:
         """Whether somebody has deployed, rolled back or reconfigured the cause since its diagnosis."""
         scope = self.report.scope.model_copy(update={"end": datetime.now(UTC)})
-        theirs = pl.col("kind").is_in(["deploy", "rollback", "config"]) & (pl.col("time") > self.report.scope.end)
+        cause, since = self.report.hypotheses[0].subject, self.report.scope.end
         for name, read in self.sources.readers("changes").items():
             try:
-                if self.report.hypotheses[0].subject in read(scope, []).table.filter(theirs)["service"]:
+                later = (row.kind for row in read(scope, []).table if row.service == cause and row.time > since)
+                if not {"deploy", "rollback", "config"}.isdisjoint(later):
                     return True
             except SourceError as error:
                 # The report shows a source that was already down, so whoever approves knows of it.

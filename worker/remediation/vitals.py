@@ -5,9 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
-import polars as pl
 
-from worker.detect.frames import timed
 from worker.detect.metric_shifts import ROOMY
 from worker.detect.series import COUNTERS, Series, read_series
 from worker.domain.errors import SourceError
@@ -91,14 +89,14 @@ class Examination:
 
     @cached_property
     def _series(self) -> list[Series]:
-        tables, subjects = [], tuple(dict.fromkeys(item.subject for item in watched(self._report)))
+        found, subjects = [], tuple(dict.fromkeys(item.subject for item in watched(self._report)))
         scope = self._scope.model_copy(update={"focus": subjects})  # once well, they no longer stand out of a crowd
         for read in self._sources.readers("metrics").values():
             try:
-                tables.append(read(scope, []).table)
+                found += read(scope, []).table
             except SourceError:  # it then counts as no data
                 continue
-        return read_series(timed(pl.concat(tables), "time", self._scope)) if tables else []
+        return read_series(found, self._scope)
 
     def _shift_is_over(self, item: Finding) -> bool | None:
         own = [series for series in self._series if series.subject == item.subject]

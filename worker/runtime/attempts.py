@@ -8,7 +8,6 @@ from typing import TypeVar
 
 import redis
 import structlog
-from polars.exceptions import PanicException
 
 from worker.domain.alerts import Alert
 from worker.domain.errors import RetryableError
@@ -59,7 +58,7 @@ class Attempts:
                 self._publish(lease, self._investigate(lease))
         except LeaseLostError:
             self._count(claim, "stale")
-        except (Exception, PanicException) as error:  # noqa: BLE001 - the task's edge: whatever went wrong, the thread lives
+        except BaseException as error:  # noqa: BLE001 - whatever went wrong, the thread lives; a panic of polars too
             with suppress(LeaseLostError):
                 self._recover(lease, error)
 

@@ -20,7 +20,6 @@ from worker.sources.databases import Database
 from worker.sources.embeddings import Embeddings
 from worker.sources.mcp_tools import McpTools
 from worker.sources.posted_changes import PostedChanges
-from worker.sources.recording import Recording
 from worker.store.cases import RedisCases
 from worker.store.changes import Changes
 from worker.store.dispensable import Dispensable
@@ -30,6 +29,7 @@ from worker.store.tokens import HourlyTokens
 
 if TYPE_CHECKING:
     from worker.knowledge.runbooks import Runbooks
+    from worker.sources.recording import Recording
 
 
 def _on_use(name: str) -> Callable[..., Any]:
@@ -76,7 +76,7 @@ def offline_services(settings: Settings) -> Services:
     )
 
 
-def with_recording(services: Services, recording: Recording) -> Services:
+def with_recording(services: Services, recording: "Recording") -> Services:
     found: dict[str, Any] = {signal: [recording] for signal in recording.signals}
     sources = Sources(**found, states=[recording] * recording.has_facts)
     return replace(services, sources=lambda _cluster: sources)
@@ -138,7 +138,7 @@ def open_sources(
                 opened[name].share(shared)
     states = [opened[name] for name in ("kubernetes", "prometheus") if name in opened]
     if settings.recording:
-        recording = Recording(settings.recording.path)
+        recording = _on_use("recording:Recording")(settings.recording.path)
         for signal in recording.signals:
             found[signal].append(recording)
         states += [recording] * recording.has_facts

@@ -3,24 +3,26 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import TYPE_CHECKING, NamedTuple, Protocol
-
-import polars as pl
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from worker.domain.entities import Entity
 from worker.domain.evidence import Call, Edge, Finding, Gap, Signal
+from worker.domain.rows import ChangeRow, Samples
 from worker.domain.scope import Scope
 from worker.domain.survey import LogOf, Survey
-from worker.domain.tables import CHANGES
 from worker.sources.databases import Database
 from worker.store.firing import FiringAlerts
 from worker.store.storms import Storms
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from worker.sources.kubernetes.describe import Describer
 
 POSTED_CHANGES = "posted changes"
 RECORDING = "recording"
+
+Table = TypeVar("Table")
 
 
 class Citation(NamedTuple):
@@ -29,10 +31,10 @@ class Citation(NamedTuple):
 
 
 @dataclass
-class Reading:
+class Reading(Generic[Table]):
     """Raw telemetry of one signal. It never enters the graph's state."""
 
-    table: pl.DataFrame  # with the signal's schema from `worker.domain.tables`
+    table: Table  # metrics and changes are lists, and spans and logs have a schema from `worker.domain.tables`
     cite: Callable[[Finding], Citation]  # where a person can see what the analysis found in the table
     edges: list[Edge] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
@@ -41,17 +43,22 @@ class Reading:
     addresses: Mapping[str, list[str]] = field(default_factory=dict)  # their hosts
     covered: list[str] | None = None  # as NAMESPACE/NAME, where only a part of the estate was read
     # Where the table has whole services: reads the same for each replica of a few. Raises SourceError.
-    by_replica: Callable[[Sequence[str], list[Call]], pl.DataFrame] | None = None
+    by_replica: Callable[[Sequence[str], list[Call]], list[Samples]] | None = None
 
     @property
     def is_unused(self) -> bool:
         return any(gap.kind == "unconfigured" for gap in self.gaps)
 
 
-def no_changes(source: str) -> Reading:
+MetricReading = Reading[list[Samples]]
+ChangeReading = Reading[list[ChangeRow]]
+FrameReading: TypeAlias = "Reading[pl.DataFrame]"
+
+
+def no_changes(source: str) -> ChangeReading:
     """Of a source that could tell of changes, but is given none."""
     unused = Gap(source=source, kind="unconfigured", detail="No source of changes is configured.")
-    return Reading(CHANGES.to_frame(), lambda _: Citation(""), gaps=[unused])
+    return Reading([], lambda _: Citation(""), gaps=[unused])
 
 
 # A source is shared by all of a worker's threads. It appends each request to `audit`, also one that fails,
@@ -61,25 +68,25 @@ def no_changes(source: str) -> Reading:
 class MetricSource(Protocol):
     name: str
 
-    def metrics(self, scope: Scope, audit: list[Call]) -> Reading: ...
+    def metrics(self, scope: Scope, audit: list[Call]) -> MetricReading: ...
 
 
 class TraceSource(Protocol):
     name: str
 
-    def spans(self, scope: Scope, audit: list[Call]) -> Reading: ...
+    def spans(self, scope: Scope, audit: list[Call]) -> FrameReading: ...
 
 
 class LogSource(Protocol):
     name: str
 
-    def logs(self, scope: Scope, audit: list[Call]) -> Reading: ...
+    def logs(self, scope: Scope, audit: list[Call]) -> FrameReading: ...
 
 
 class ChangeSource(Protocol):
     name: str
 
-    def changes(self, scope: Scope, audit: list[Call]) -> Reading: ...
+    def changes(self, scope: Scope, audit: list[Call]) -> ChangeReading: ...
 
 
 class StateSource(Protocol):
@@ -142,7 +149,7 @@ class Sources:
     objects: ObjectSource | None = None
     databases: Mapping[str, Database] = field(default_factory=dict)
 
-    def readers(self, signal: Signal) -> dict[str, Callable[[Scope, list[Call]], Reading]]:
+    def readers(self, signal: Signal) -> dict[str, Callable[[Scope, list[Call]], Reading[Any]]]:
         """Each source's method for the signal, by the source's name."""
         method = "spans" if signal == "traces" else signal
         return {source.name: getattr(source, method) for source in getattr(self, signal)}

@@ -18,7 +18,7 @@ from worker.domain.scope import Scope
 from worker.domain.tables import LOGS
 from worker.domain.text import without_colour
 from worker.settings.log_sources import LogSettings
-from worker.sources.base import Citation, Reading
+from worker.sources.base import Citation, FrameReading, Reading
 from worker.sources.http import BackendError, OversizedError
 from worker.sources.log_cleaning import MAX_LINE_CHARS, cleaned
 from worker.sources.log_owners import COPIED_FROM, Owner, Pairs, cluster_of, naming_labels, owner_of
@@ -101,7 +101,7 @@ class LogReading:
         self._failures: list[BackendError] = []
         self._problems = search.problems
 
-    def read(self) -> Reading:
+    def read(self) -> FrameReading:
         pages = self._fetch(self._plan())
         given = self._given_trace()
         if not pages and not given:
@@ -212,7 +212,7 @@ class LogReading:
         match = HAS_TRACE.search(without_colour(line.message[:MAX_LINE_CHARS]))
         return match[match.lastindex or 0] if match else None
 
-    def _reading(self, lines: list[Line], parts: list[Slice], *, traced: bool) -> Reading:
+    def _reading(self, lines: list[Line], parts: list[Slice], *, traced: bool) -> FrameReading:
         scope, settings, cluster = self._scope, self._settings, cluster_of(self._scope, self._settings)
         owned = self._owned(lines)
         if lines and not any(owner.entity.name for _, owner, _ in owned):

@@ -16,7 +16,7 @@ from worker.domain.resolve import ANY_POD_SUFFIX, HOST_LABELS, JOB_LABELS, first
 from worker.domain.scope import Scope
 from worker.domain.tables import LOGS
 from worker.settings.log_sources import LokiSettings
-from worker.sources.base import Citation, Reading
+from worker.sources.base import Citation, FrameReading, Reading
 from worker.sources.http import Backend, HttpSource, Session
 from worker.sources.log_owners import COPIED_FROM, Pairs, cluster_of, counted_by, fenced_by, naming_labels, spellings
 from worker.sources.log_reading import HAS_TRACE, TRACE_IN_LINE, Census, Line, LogReading, parsed
@@ -75,7 +75,7 @@ class Loki(HttpSource):
         self._labels: frozenset[str] = frozenset()  # as last seen, which saves a closer look a request
         self._filed_under: dict[str, set[str]] = {}  # each service's values of `service_name`, as last seen
 
-    def logs(self, scope: Scope, audit: list[Call]) -> Reading:
+    def logs(self, scope: Scope, audit: list[Call]) -> FrameReading:
         with self._in_turn():
             if reading := self._reading(scope, audit):
                 read = reading.read()

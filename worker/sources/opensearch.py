@@ -4,7 +4,7 @@ from worker.domain.evidence import Call, Gap
 from worker.domain.scope import Scope
 from worker.domain.tables import LOGS
 from worker.settings.log_sources import OpenSearchSettings
-from worker.sources.base import Citation, Reading
+from worker.sources.base import Citation, FrameReading, Reading
 from worker.sources.http import Backend, HttpSource
 from worker.sources.log_reading import LogReading
 from worker.sources.opensearch_fields import NAME, Fields, discover
@@ -19,7 +19,7 @@ class OpenSearch(HttpSource):
         self._backend = Backend(NAME, settings)
         self._fields: Fields | None = None  # as last seen, which saves a closer look a request
 
-    def logs(self, scope: Scope, audit: list[Call]) -> Reading:
+    def logs(self, scope: Scope, audit: list[Call]) -> FrameReading:
         with self._in_turn():
             if reading := self._reading(scope, audit):
                 return reading.read()

@@ -2,15 +2,19 @@
 
 from datetime import UTC
 
-import polars as pl
-
 from worker.domain.entities import Entity
 from worker.domain.environments import environment_of
 from worker.domain.evidence import Call
 from worker.domain.names import Names
+from worker.domain.rows import ChangeRow
 from worker.domain.scope import Scope
-from worker.domain.tables import CHANGES
-from worker.sources.base import POSTED_CHANGES, Citation, Reading, no_changes
+from worker.sources.base import (
+    POSTED_CHANGES,
+    ChangeReading,
+    Citation,
+    Reading,
+    no_changes,
+)
 from worker.store.changes import Changes
 
 
@@ -22,7 +26,7 @@ class PostedChanges:
         self._store = store
         self._unnamed = {""} if one_cluster else set()
 
-    def changes(self, scope: Scope, audit: list[Call]) -> Reading:
+    def changes(self, scope: Scope, audit: list[Call]) -> ChangeReading:
         posted = self._store.between({scope.cluster, *self._unnamed}, scope.start, scope.end)
         if posted is None:
             return no_changes(self.name)
@@ -34,9 +38,8 @@ class PostedChanges:
         ]
         names = Names([], scope, entities)
         rows = [
-            (change.time.astimezone(UTC), name, change.kind, change.version, change.description, change.link)
+            ChangeRow(change.time.astimezone(UTC), name, change.kind, change.version, change.description, change.link)
             for change, entity in zip(posted, entities, strict=True)
             if (name := names.of(entity))
         ]
-        table = pl.DataFrame(rows, schema=CHANGES, orient="row")
-        return Reading(table, lambda _: Citation("POST /v1/changes"), entities=names.entities)
+        return Reading(rows, lambda _: Citation("POST /v1/changes"), entities=names.entities)

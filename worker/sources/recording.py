@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import polars as pl
 from pydantic import AfterValidator, BaseModel, ValidationError
@@ -16,11 +16,13 @@ from worker.domain.changes import safe_link
 from worker.domain.entities import Entity
 from worker.domain.errors import InputError, SourceError, describe_invalid
 from worker.domain.evidence import Call, Finding, Gap, Signal
+from worker.domain.rows import ChangeRow
 from worker.domain.scope import Scope
 from worker.domain.survey import Survey
 from worker.domain.tables import CHANGES, LOGS, METRICS, REPLICA_COLUMNS, SPANS, TIME
-from worker.sources.base import Citation, Reading
+from worker.sources.base import ChangeReading, Citation, FrameReading, MetricReading, Reading
 from worker.sources.log_cleaning import cleaned
+from worker.sources.recording_metrics import series_in, sightings_in
 from worker.sources.recording_sample import read_sample
 from worker.sources.releases import each_once, releases_in
 
@@ -97,28 +99,34 @@ class Recording:
         except InputError as error:
             raise InputError(f"{file}: {error}") from error
 
-    def metrics(self, scope: Scope, audit: list[Call]) -> Reading:
-        return self._read("metrics", scope, audit)
+    def metrics(self, scope: Scope, audit: list[Call]) -> MetricReading:
+        reading = self._read("metrics", scope, audit)
+        reading.table = series_in(reading.table)
+        return reading
 
-    def spans(self, scope: Scope, audit: list[Call]) -> Reading:
+    def spans(self, scope: Scope, audit: list[Call]) -> FrameReading:
         return self._read("traces", scope, audit)
 
-    def logs(self, scope: Scope, audit: list[Call]) -> Reading:
+    def logs(self, scope: Scope, audit: list[Call]) -> FrameReading:
         return self._read("logs", scope, audit)
 
-    def changes(self, scope: Scope, audit: list[Call]) -> Reading:
-        return self._read("changes", scope, audit)
+    def changes(self, scope: Scope, audit: list[Call]) -> ChangeReading:
+        reading = self._read("changes", scope, audit)
+        reading.table = [ChangeRow(*row) for row in reading.table.iter_rows()]
+        return reading
 
     def survey(self, scope: Scope, audit: list[Call]) -> Survey:
         return self._parse(FACTS, Survey, "troubles")
 
-    def _read(self, signal: Signal, scope: Scope, audit: list[Call]) -> Reading:
+    def _read(self, signal: Signal, scope: Scope, audit: list[Call]) -> Reading[Any]:
         layout = LAYOUTS[signal]
         started, outcome, gaps = time.monotonic(), "ok", list[Gap]()
         try:
             table = self._load(layout, scope, gaps) if (self.path / layout.file).is_file() else layout.schema.to_frame()
             if signal == "changes" and self._has_versions:
-                table = each_once([table, releases_in(self._load(LAYOUTS["metrics"], scope, gaps))])
+                seen = sightings_in(series_in(self._load(LAYOUTS["metrics"], scope, gaps)))
+                changes = each_once([[ChangeRow(*row) for row in table.iter_rows()], releases_in(seen)])
+                table = pl.DataFrame(changes, CHANGES, orient="row")
             topology = self._topology()
         except SourceError as error:
             outcome = str(error)

@@ -1,71 +1,92 @@
 """Releases that show only as a new version in the series, and releases of which several sources tell."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from datetime import timedelta
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from typing import NamedTuple
 
-import polars as pl
+import numpy as np
 
-from worker.domain.tables import CHANGES
+from worker.detect.shifts import Floats, step_of
+from worker.domain.rows import ChangeRow
 
-ALL_ALONG = timedelta(seconds=90)  # scrapes are spread out: what appears this soon after the first was there already
-AWAY = timedelta(minutes=5)  # a version that comes back after this long is put back, and not just scraped late
+ALL_ALONG_S = 90  # scrapes are spread out: what appears this soon after the first was there already
+AWAY_S = 300  # a version that comes back after this long is put back, and not just scraped late
 ROLLOUT = timedelta(minutes=15)  # from a release's first replica to the word that it is out
-SAME_TIME = timedelta(
-    minutes=3
-)  # within this, sources that name it differently, as by tag and by commit, mean the same
+SAME_TIME = timedelta(minutes=3)  # within this, sources that name it differently, by tag and by commit, mean the same
 MAX_OPEN = 8  # of a service's latest changes: only these are looked at for a twin
 
 
-def releases_in(sightings: pl.DataFrame) -> pl.DataFrame:
-    """`sightings` has `time`, `service` and `version`. The first version that a service shows is no release."""
-    seen = (
-        sightings.select("time", "service", "version").filter(pl.col("version") != "").unique().sort("time", "version")
-    )
-    time, own = pl.col("time"), ["service", "version"]
-    pause = pl.max_horizontal(AWAY, 3 * time.unique().diff().median().over("service"))
-    seen = seen.with_columns(
-        is_first=time == time.min().over(own),
-        is_back=time.diff().over(own) > pause,
-        meanwhile=time.unique().sort().search_sorted(time).over("service"),
-    )
-    # A hole in all of a service's series is no rollback: another version must have run in it.
-    is_back = pl.col("is_back") & (pl.col("meanwhile").cast(pl.Int64).diff().over(own) > 1)
-    is_new = pl.col("is_first") & (time > time.min().over("service") + ALL_ALONG)
-    starts = seen.with_columns(is_back=is_back, is_new=is_new).filter(pl.col("is_first") | pl.col("is_back"))
-    found = starts.with_columns(previous=pl.col("version").shift().over("service")).filter(
-        pl.col("is_new") | pl.col("is_back")
-    )
-    kind = pl.when("is_first").then(pl.lit("deploy")).otherwise(pl.lit("rollback"))
-    return (
-        found.with_columns(kind=kind, description=pl.format("It follows version {}.", "previous"), link=None)
-        .select(CHANGES.names())
-        .cast(CHANGES)
-    )
+class Sighting(NamedTuple):
+    """The times at which a service, or one of its replicas, ran a version."""
+
+    service: str
+    version: str
+    times: Floats
+    instance: str = ""
 
 
-def each_once(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+def times_by_version(sightings: Iterable[Sighting]) -> dict[str, Floats]:
+    parts = defaultdict(list)
+    for sighting in sightings:
+        parts[sighting.version].append(sighting.times)
+    return {version: np.unique(np.concatenate(times)) for version, times in parts.items()}
+
+
+def releases_in(sightings: Iterable[Sighting]) -> list[ChangeRow]:
+    """The first version that a service shows is no release."""
+    by_service = defaultdict(list)
+    for sighting in sightings:
+        by_service[sighting.service].append(sighting)
+    found = (release for name, own in by_service.items() for release in _releases(name, times_by_version(own)))
+    return sorted(found, key=lambda release: release.order)
+
+
+def _releases(service: str, versions: dict[str, Floats]) -> Iterator[ChangeRow]:
+    if len(versions) < 2:
+        return
+    ever = np.unique(np.concatenate(list(versions.values())))
+    starts, pause = [], max(AWAY_S, 3 * step_of(ever))
+    for version, times in versions.items():
+        # A hole in all of a service's series is no rollback: another version must have run in it.
+        is_back = (np.diff(times) > pause) & (np.diff(ever.searchsorted(times)) > 1)
+        starts += [(times[0], version, "deploy"), *((at, version, "rollback") for at in times[1:][is_back])]
+    starts.sort()
+    for (_, previous, _), (at, version, kind) in pairwise(starts):
+        if at > ever[0] + ALL_ALONG_S:
+            yield ChangeRow(datetime.fromtimestamp(at, UTC), service, kind, version, f"It follows version {previous}.")
+
+
+def each_once(sources: Sequence[Sequence[ChangeRow]]) -> list[ChangeRow]:
     """A pipeline, the cluster and the metrics may all tell of one release. It began when the first of them says."""
-    if len(tables) == 1:
-        return tables[0]
-    rows = pl.concat(table.with_columns(source=pl.lit(number)) for number, table in enumerate(tables))
-    kept: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    for row in rows.sort(rows.columns).iter_rows(named=True):
-        earlier = kept[row["service"]]
-        if same := next((each for each in earlier[: -MAX_OPEN - 1 : -1] if _is_same(each, row)), None):
-            same.update({field: row[field] for field in ("version", "description", "link") if not same[field]})
-            same["kind"] = "rollback" if row["kind"] == "rollback" else same["kind"]
-            same["sources"].add(row["source"])
+    told = [(change, source) for source, changes in enumerate(sources) for change in changes]
+    kept: dict[str, list[tuple[ChangeRow, set[int]]]] = defaultdict(list)
+    for change, source in sorted(told, key=lambda each: each[0].order):
+        earlier = kept[change.service]
+        for at in reversed(range(len(earlier))[-MAX_OPEN:]):
+            first, tellers = earlier[at]
+            if source not in tellers and _is_same(first, change):
+                earlier[at] = _merged(first, change), tellers | {source}
+                break
         else:
-            earlier.append(row | {"sources": {row["source"]}})
-    return pl.DataFrame([row for own in kept.values() for row in own], CHANGES)
+            earlier.append((change, {source}))
+    return [change for own in kept.values() for change, _ in own]
 
 
-def _is_same(first: dict[str, Any], later: dict[str, Any]) -> bool:
-    kinds = {first["kind"] or "deploy", later["kind"] or "deploy"}
-    if later["source"] in first["sources"] or not (kinds <= {"deploy", "rollback"} or kinds == {"config"}):
+def _is_same(first: ChangeRow, later: ChangeRow) -> bool:
+    kinds = {first.kind or "deploy", later.kind or "deploy"}
+    if not (kinds <= {"deploy", "rollback"} or kinds == {"config"}):
         return False
-    one, other = first["version"] or "", later["version"] or ""
+    one, other = first.version or "", later.version or ""
     alike = one and other and (one in other or other in one)
-    return bool(later["time"] - first["time"] <= (ROLLOUT if alike else SAME_TIME))
+    return later.time - first.time <= (ROLLOUT if alike else SAME_TIME)
+
+
+def _merged(first: ChangeRow, later: ChangeRow) -> ChangeRow:
+    return first._replace(
+        kind="rollback" if later.kind == "rollback" else first.kind,
+        version=first.version or later.version,
+        description=first.description or later.description,
+        link=first.link or later.link,
+    )

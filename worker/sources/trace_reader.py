@@ -9,7 +9,7 @@ from worker.domain.evidence import Call, Finding
 from worker.domain.scope import Scope
 from worker.domain.triage import LOOKAHEAD
 from worker.settings.trace_sources import TraceSettings
-from worker.sources.base import Citation, Reading
+from worker.sources.base import Citation, FrameReading, Reading
 from worker.sources.http import Backend, HttpSource
 from worker.sources.sampling import trace_slices
 from worker.sources.span_owners import SpanOwners
@@ -41,11 +41,11 @@ class TraceReader(HttpSource, ABC):
     def _cite(self, scope: Scope, service: str, trace_id: str | None) -> Citation:
         """`service` is a name in the backend."""
 
-    def spans(self, scope: Scope, audit: list[Call]) -> Reading:
+    def spans(self, scope: Scope, audit: list[Call]) -> FrameReading:
         with self._in_turn():
             return self._read(scope, audit)
 
-    def _read(self, scope: Scope, audit: list[Call]) -> Reading:
+    def _read(self, scope: Scope, audit: list[Call]) -> FrameReading:
         owners = SpanOwners(scope, self._settings)
         store = self._store(scope, owners, audit)
         services = self._services if scope.focus else {}

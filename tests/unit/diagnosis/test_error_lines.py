@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 from tests.support.simulation_telemetry import scope_for
-from worker.checks.run import observe, run_checks
+from tests.support.tables import observe
+from worker.checks.run import run_checks
 from worker.detect.addresses import address_in
 from worker.diagnose.ranking import diagnose
 from worker.domain.masking.statements import without_literals

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.simulation_tables import ONSET, climb, series, step
 from tests.support.simulation_telemetry import ALERT_AT, scope_for
-from worker.checks.run import observe
+from tests.support.tables import observe
 
 MIB = 2**20
 

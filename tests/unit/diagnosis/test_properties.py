@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from tests.support.simulation import SCENARIOS
 from tests.support.simulation_telemetry import SIGNALS, Incident, rank, scope_for, simulate, table
+from tests.support.tables import observe
 from worker.checks.inputs.metrics import NOUNS
-from worker.checks.run import observe
 from worker.detect import frames
 from worker.domain.evidence import Observation
 

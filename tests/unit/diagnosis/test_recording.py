@@ -6,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from tests.support.simulation_telemetry import ALERT_AT, rank, scope_for, simulate
+from tests.support.tables import as_frame
 from worker.checks.run import observe
 from worker.domain.errors import InputError, SourceError
 from worker.domain.tables import SPANS
@@ -33,7 +34,7 @@ def test_a_recording_gives_back_what_was_saved(case, folder):
     assert (scope.subject, scope.end) == (case.scope.subject, ALERT_AT)
     for signal, read in (("metrics", recording.metrics), ("changes", recording.changes)):
         reading = read(scope, audit)
-        assert_frame_equal(reading.table, case.tables[signal])
+        assert_frame_equal(as_frame(reading.table, signal), case.tables[signal], check_row_order=signal != "metrics")
         assert reading.edges == case.edges
     assert [(call.request, call.outcome) for call in audit] == [
         ("read metrics.parquet", "ok"),
@@ -51,7 +52,7 @@ def test_a_missing_file_is_an_empty_table(folder):
 def test_rows_end_with_the_scope_but_begin_with_the_recording(folder):
     end = ALERT_AT - timedelta(minutes=5)
     scope = SCOPE.model_copy(update={"start": end - timedelta(minutes=1), "end": end})
-    times = Recording(folder).metrics(scope, []).table["time"]
+    times = as_frame(Recording(folder).metrics(scope, []).table)["time"]
     assert times.max() == end
     assert times.min() < scope.start
 
@@ -59,7 +60,7 @@ def test_rows_end_with_the_scope_but_begin_with_the_recording(folder):
 @pytest.mark.parametrize("days", [-1, 1])
 def test_a_scope_outside_the_recording_gets_a_gap_that_says_what_it_covers(folder, days):
     reading = Recording(folder).metrics(scope_for(end=ALERT_AT + timedelta(days=days)), [])
-    assert reading.table.is_empty()
+    assert len(reading.table) == 0
     assert "to 2026-03-01 12:00:00 UTC" in reading.gaps[0].detail
 
 
@@ -89,7 +90,9 @@ def test_other_column_types_load_the_same(folder, rewrite):
 @pytest.mark.parametrize("peer", [[], [pl.lit(None).alias("peer")], [pl.lit(float("nan")).alias("peer")]])
 def test_an_optional_column_may_be_absent_or_empty(case, folder, peer):
     case.tables["metrics"].drop("peer").with_columns(peer).write_parquet(folder / "metrics.parquet")
-    assert_frame_equal(Recording(folder).metrics(SCOPE, []).table, case.tables["metrics"])
+    assert_frame_equal(
+        as_frame(Recording(folder).metrics(SCOPE, []).table), case.tables["metrics"], check_row_order=False
+    )
 
 
 def test_json_files_may_have_a_bom_and_changes_may_be_a_bare_list(folder):
@@ -99,7 +102,7 @@ def test_json_files_may_have_a_bom_and_changes_may_be_a_bare_list(folder):
         (folder / name).write_text((folder / name).read_text(), "utf-8-sig")
     recording = Recording(folder)
     reading = recording.changes(saved_scope(recording.notification()), [])
-    assert reading.table.rows() == [(ALERT_AT - timedelta(minutes=5), "api", "deploy", "7", None, None)]
+    assert reading.table == [(ALERT_AT - timedelta(minutes=5), "api", "deploy", "7", None, None)]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,9 @@ from typer.testing import CliRunner
 from tests.benchmarks.releases import generated
 from tests.support.simulation_tables import climb, incident, logs, series, step, verdict
 from tests.support.simulation_telemetry import ALERT_AT, table
+from tests.support.tables import as_read
 from worker.cli.main import app
+from worker.sources.recording_metrics import sightings_in
 from worker.sources.releases import each_once, releases_in
 
 CHAIN = [("web", "api"), ("api", "db")]
@@ -236,17 +238,18 @@ def test_versions_in_the_series_are_releases_and_a_hole_is_none():
     spans = [("v1", -2700, -1500), ("v2", -1530, -600), ("v1", -600, 1)]
     rows = [replica("api", "api-0", 1, since=since, until=until, version=version) for version, since, until in spans]
     rows += [replica("web", "web-0", lambda t: None if -2000 < t < -900 else 1), replica("new", "new-0", 1, since=-600)]
-    found = [((at - ALERT_AT).total_seconds(), *rest[:3]) for at, *rest in releases_in(pl.concat(rows)).rows()]
+    releases = releases_in(sightings_in(as_read(pl.concat(rows))))
+    found = [((at - ALERT_AT).total_seconds(), *rest[:3]) for at, *rest in releases]
     assert found == [(-1530, "api", "deploy", "v2"), (-600, "api", "rollback", "v1")]
 
 
 def test_one_release_is_listed_once_however_many_sources_tell_of_it():
     def told(*rows):
-        return table("changes", [{"service": "api", "kind": "deploy", "link": None} | row for row in rows])
+        return as_read(table("changes", [{"service": "api", "kind": "deploy", "link": None} | row for row in rows]))
 
     posted = told({"t": -400, "version": "v2.0.1", "link": "https://git.example/c/1"}, {"t": -350, "version": "v2.0.2"})
     merged = each_once([posted, told({"t": -900, "version": "2.0.1"})])
-    assert [((row[0] - ALERT_AT).total_seconds(), row[3], row[5]) for row in merged.rows()] == [
+    assert [((row[0] - ALERT_AT).total_seconds(), row[3], row[5]) for row in merged] == [
         (-900, "2.0.1", "https://git.example/c/1"),
         (-350, "v2.0.2", None),
     ]

@@ -3,21 +3,20 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import polars as pl
-
 from worker.checks.base import Draft, shifted
 from worker.detect.shifts import Shift
 from worker.domain.entities import Entity
 from worker.domain.evidence import Edge, Finding
+from worker.domain.rows import Samples
 from worker.domain.scope import Scope
 
-ByReplica = Callable[[Sequence[str]], pl.DataFrame]  # reads the metrics of these services for each replica
+ByReplica = Callable[[Sequence[str]], list[Samples]]  # reads the metrics of these services for each replica
 
 MIN_FAULT_S = 60  # a change in spans or logs counts in full once it has lasted this long
 
 
 class Telemetry:
-    def __init__(self, table: pl.DataFrame, scope: Scope) -> None:
+    def __init__(self, table: Any, scope: Scope) -> None:
         self.scope = scope
         self.entities: dict[str, Entity] = {}
         self.edges: set[Edge] = set()

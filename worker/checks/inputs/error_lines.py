@@ -1,5 +1,7 @@
 """The log lines that name a fault, in bursts: one for each service, fault and address."""
 
+from __future__ import annotations
+
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,12 +10,12 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from worker.checks.base import Draft, quoted
 from worker.detect.addresses import STATEMENT, address_in
 from worker.detect.shifts import OVER_S, Floats, sure
 from worker.detect.spells import MIN_HITS, UNREAD_S, last_burst
+from worker.domain import polars as pl
 from worker.domain.masking.statements import without_literals
 from worker.domain.moments import when
 from worker.domain.package_data import packaged_yaml

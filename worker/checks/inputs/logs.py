@@ -1,13 +1,14 @@
 """Log lines, by their template and by the request that they belong to."""
 
-from collections.abc import Iterable, Mapping
+from __future__ import annotations
 
-import polars as pl
+from collections.abc import Iterable, Mapping
 
 from worker.checks.inputs.base import Telemetry
 from worker.checks.inputs.error_lines import ErrorLines
 from worker.detect.frames import batches, groups, numbered, timed
 from worker.detect.log_lines import Templates, read_lines
+from worker.domain import polars as pl
 from worker.domain.entities import Entity
 from worker.domain.products import PRODUCTS
 from worker.domain.quantities import counted

@@ -7,11 +7,8 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-import polars as pl
-
 from worker.checks.base import Draft, shifted
 from worker.checks.inputs.base import ByReplica, Telemetry
-from worker.detect.frames import timed
 from worker.detect.metric_shifts import is_old, series_shifts
 from worker.detect.replicas import Fleet, fleets_of
 from worker.detect.series import LATENCIES, Series, read_series, start_counters_at_zero
@@ -21,6 +18,7 @@ from worker.domain.entities import Entity, Kind
 from worker.domain.evidence import Effect, Finding
 from worker.domain.products import product_of_signal
 from worker.domain.quantities import counted
+from worker.domain.rows import Samples
 from worker.domain.scope import Scope
 
 NOUNS = {
@@ -47,9 +45,9 @@ FAR = 2  # of `Topology.distances`
 
 
 class Metrics(Telemetry):
-    def __init__(self, table: pl.DataFrame, scope: Scope) -> None:
+    def __init__(self, table: Iterable[Samples], scope: Scope) -> None:
         super().__init__(table, scope)
-        read = read_series(timed(table, "time", scope))
+        read = read_series(table, scope)
         self._fleets, self._series = fleets_of(read), [series for series in read if not series.replica]
         self._services: dict[str, ServiceMetrics] = {}
         whole = {(series.service, series.metric, series.peer) for series in self._series}
@@ -98,9 +96,9 @@ class Metrics(Telemetry):
             f.subject for f in found if f.effect == Effect.FAILING and f.strength >= FAILS and f.subject in moved
         }
         moved += sorted(callee for caller, callee in self.edges if caller in failing and callee not in self._fleets)
-        if not (names := list(dict.fromkeys(moved))[:MAX_COMPARED]) or (rows := read(names)).is_empty():
+        if not (names := list(dict.fromkeys(moved))[:MAX_COMPARED]) or not (rows := read(names)):
             return []
-        return self._replicas(fleets_of(read_series(timed(rows, "time", self.scope))))
+        return self._replicas(fleets_of(read_series(rows, self.scope)))
 
     def _replicas(self, fleets: Mapping[str, Fleet]) -> list["Replicas"]:
         return [Replicas(self._services[name], fleet) for name, fleet in fleets.items() if name in self._services]

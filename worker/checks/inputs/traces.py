@@ -1,11 +1,12 @@
 """Spans, as the calls between services and the work within them."""
 
-import polars as pl
+from __future__ import annotations
 
 from worker.checks.inputs.base import Telemetry
 from worker.detect.callees import address_calls
 from worker.detect.frames import timed
 from worker.detect.span_tree import span_tree
+from worker.domain import polars as pl
 from worker.domain.entities import Entity
 from worker.domain.quantities import counted
 from worker.domain.scope import Scope

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from datetime import UTC
 
-import polars as pl
-
 from worker.checks.inputs.changes import Changes
 from worker.checks.run import run_checks
 from worker.diagnose.changes.rollout import ROLLOUTS, STARTS_S
 from worker.domain.evidence import Effect, Finding
+from worker.domain.rows import ChangeRow
 from worker.domain.scope import Scope
-from worker.domain.tables import CHANGES
 
 
 def unannounced(findings: Sequence[Finding], scope: Scope) -> list[Finding]:
@@ -21,8 +19,8 @@ def unannounced(findings: Sequence[Finding], scope: Scope) -> list[Finding]:
             continue
         if not any(name == ill.subject and abs((started - at).total_seconds()) <= STARTS_S for name, at in told):
             told.append((ill.subject, started))
-            row = {"time": started.astimezone(UTC), "service": ill.subject, "version": ill.version}
-            (change,) = run_checks([Changes(pl.DataFrame([row], CHANGES), scope)])
+            row = ChangeRow(started.astimezone(UTC), ill.subject, version=ill.version)
+            (change,) = run_checks([Changes([row], scope)])
             seen = ill.model_dump(include={"source", "query", "link"})
             found.append(change.model_copy(update=seen | {"id": f"v{len(found) + 1}", "signal": "changes"}))
     return found

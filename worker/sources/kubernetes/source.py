@@ -7,17 +7,15 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
-import polars as pl
-
 from worker.domain.errors import SourceError
 from worker.domain.evidence import Call, Finding, Gap
 from worker.domain.masking import mask_text
 from worker.domain.objects import Event, Ref
+from worker.domain.rows import ChangeRow
 from worker.domain.scope import Scope
 from worker.domain.survey import LogOf, Survey
-from worker.domain.tables import CHANGES
 from worker.settings.kubernetes import KubernetesSettings
-from worker.sources.base import Citation, Reading
+from worker.sources.base import ChangeReading, Citation, Reading
 from worker.sources.http import BackendError, HttpSource
 from worker.sources.kubernetes import history, rollouts, scaling
 from worker.sources.kubernetes.api import DEPLOYMENTS, EVENTS, JOBS, NAME, PODS, REPLICA_SETS, Api, connect
@@ -47,7 +45,7 @@ class Kubernetes(HttpSource):
         self._settings = settings
         self._backend = connect(settings)
 
-    def changes(self, scope: Scope, audit: list[Call]) -> Reading:
+    def changes(self, scope: Scope, audit: list[Call]) -> ChangeReading:
         api = Api(self._backend.session(audit), scope.namespace, self._settings.max_reply_mb)
         deployments = api.objects(DEPLOYMENTS, Deployment)
         events = api.objects(EVENTS, Event, fieldSelector=NOT_ROUTINE)
@@ -147,13 +145,13 @@ def _of_controllers(controllers: Histories, events: dict[Ref, list[Event]]) -> I
             yield from scaling.of_stateful_set(ref, events, timeline)
 
 
-def _reading(changes: list[Change], workloads: Workloads, gaps: list[Gap]) -> Reading:
+def _reading(changes: list[Change], workloads: Workloads, gaps: list[Gap]) -> ChangeReading:
     rows = []
     commands: dict[tuple[str, str, datetime | None], list[str]] = defaultdict(list)
     for change in sorted(changes, key=lambda change: change[:4]):
         service, namespace = workloads.service(change.workload), change.workload.namespace
         description = mask_text(change.description)[:MAX_DESCRIPTION_CHARACTERS]
-        rows.append((change.time.astimezone(UTC), service, change.kind, change.version, description, None))
+        rows.append(ChangeRow(change.time.astimezone(UTC), service, change.kind, change.version, description))
         command = shlex.join(["kubectl", *change.shown_by, f"--namespace={namespace or 'default'}"])
         if command not in (same := commands[service, change.kind, change.time]):
             same.append(command)
@@ -161,4 +159,4 @@ def _reading(changes: list[Change], workloads: Workloads, gaps: list[Gap]) -> Re
     def cite(evidence: Finding) -> Citation:
         return Citation("; ".join(commands.get((evidence.subject, evidence.name, evidence.onset), [])))
 
-    return Reading(pl.DataFrame(rows, schema=CHANGES, orient="row"), cite, gaps=gaps, entities=workloads.names.entities)
+    return Reading(rows, cite, gaps=gaps, entities=workloads.names.entities)

@@ -6,16 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 
 import numpy as np
-import polars as pl
 
 from worker.domain import promql
 from worker.domain.entities import Entity
 from worker.domain.evidence import Finding
 from worker.domain.names import Names
+from worker.domain.rows import ChangeRow
 from worker.domain.scope import Scope
-from worker.domain.tables import CHANGES
 from worker.settings.sources import MetricSignal, PrometheusSettings
-from worker.sources.base import Citation, Reading
+from worker.sources.base import ChangeReading, Citation, Reading
 from worker.sources.prometheus import queries, versions
 from worker.sources.prometheus.api import Api, Grid, Series
 from worker.sources.prometheus.owners import Owners
@@ -42,7 +41,7 @@ def read_changes(
     estate: Estate,
     near: Sequence[Sequence[str]],
     link: Callable[[str, Grid], str],
-) -> Reading:
+) -> ChangeReading:
     """`metrics` are those that exist, and each of `near` has the matchers of some of the neighbourhood's series."""
     start, end = int(scope.start.timestamp()), int(scope.end.timestamp())
     grid = Grid(start, end, max(STEP_SECONDS, (end - start) // MAX_POINTS))
@@ -60,7 +59,7 @@ def read_changes(
     seen = versions.sightings(
         (name, "", one) for name, one in named if versions.OF_VERSIONS.fullmatch(one.labels[versions.METRIC])
     )
-    table = pl.concat([releases_in(seen), pl.DataFrame(_reloads(reloads, start), CHANGES, orient="row")])
+    table = [*releases_in(seen), *_reloads(reloads, start)]
 
     def cite(change: Finding) -> Citation:
         own = (one for name, one in (reloads if change.name == "config" else named) if name == change.subject)
@@ -72,7 +71,7 @@ def read_changes(
         query = promql.narrow(labels[versions.METRIC], queries.matching([labels], said.labels if said else ()))
         return Citation(query, link(query, grid))
 
-    changed = set(table["service"])
+    changed = {row.service for row in table}
     return Reading(table, cite, gaps=api.gaps, entities={n: e for n, e in names.entities.items() if n in changed})
 
 
@@ -97,7 +96,7 @@ def _known(entity: Entity, estate: Estate) -> Entity:
     return entity._replace(name=keys[0].name) if len(keys) == 1 else entity
 
 
-def _reloads(found: Sequence[tuple[str, Series]], start: int) -> Iterator[tuple[object, ...]]:
+def _reloads(found: Sequence[tuple[str, Series]], start: int) -> Iterator[ChangeRow]:
     times = defaultdict(set)
     for name, series in found:
         times[name].update(series.values[(series.values >= start) & (series.values <= series.times + 1)].tolist())
@@ -105,4 +104,4 @@ def _reloads(found: Sequence[tuple[str, Series]], start: int) -> Iterator[tuple[
         ordered = np.sort(list(own))
         firsts = ordered[np.diff(ordered, prepend=-np.inf) > STARTING_SECONDS]
         for at in firsts if len(firsts) <= ROUTINE else ():
-            yield datetime.fromtimestamp(at, UTC), name, "config", None, "It reloaded its configuration.", None
+            yield ChangeRow(datetime.fromtimestamp(at, UTC), name, "config", None, "It reloaded its configuration.")

@@ -2,17 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-
-import polars as pl
+from typing import Any
 
 from worker.domain import promql
 from worker.domain.resolve import MESSENGER, NODE_LABELS, POD_LABELS, RELAY, first_label, first_value, workload_of
-from worker.domain.tables import METRICS, REPLICA_COLUMNS
+from worker.domain.rows import Samples
 from worker.settings.sources import MetricSignal, PrometheusSettings
 from worker.sources.prometheus import queries, versions
 from worker.sources.prometheus.api import Api, Grid, Series
 from worker.sources.prometheus.owners import Owner, Owners
-from worker.sources.prometheus.table import Answer, signal_rows
+from worker.sources.prometheus.table import Answer, signal_samples
 
 KINDS = ("latency", "errors", "traffic", "cpu", "cpu_throttling", "memory")
 # What a collector passes on has the collector's `pod` and `instance`, so the sender's own come first.
@@ -40,7 +39,7 @@ class Replicas:
         self._answers = [a for a in answers if a.signal.kind in KINDS and not a.signal.peer_labels]
         self._owners, self._metrics, self._fence, self._settings = owners, metrics, fence, settings
 
-    def rows(self, api: Api, services: Collection[str]) -> pl.DataFrame:
+    def rows(self, api: Api, services: Collection[str]) -> list[Samples]:
         """Of those services that have had several replicas. Raises BackendError."""
         found = self._series(api, services)
         labels: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
@@ -49,29 +48,26 @@ class Replicas:
             for owner, one in (*series, *per):
                 labels[owner.service, owner.peer or ""] |= one.labels
                 own_versions.append((owner.service, owner.peer or "", one))
-        counts = pl.DataFrame(list(labels), ["service", "instance"], orient="row")["service"].value_counts().rows()
-        several = {service for service, count in counts if 1 < count <= MAX_REPLICAS}
-        if not (labels := {key: own for key, own in labels.items() if key[0] in several}):
-            return METRICS.to_frame()
-        # The replica stands in the peer's place, by which `signal_rows` keeps series apart.
-        table = pl.concat(signal_rows(*each) for each in found).with_columns(
-            instance="peer", peer=pl.lit(None, pl.String)
-        )
+        counts = Counter(service for service, _ in labels)
+        if not (labels := {key: own for key, own in labels.items() if 1 < counts[key[0]] <= MAX_REPLICAS}):
+            return []
         grid = min((answer.timing.grid for answer, *_ in found), key=lambda grid: grid.step)
         told, places = self._identities(api, labels, grid)
         # A label of which one process has two values at once is the version of an API, or of a client.
         present = {(*key, versions.version_in(one.labels)) for *key, one in own_versions if one.times[-1] >= grid.end}
         mixed = {service for (service, _), count in Counter(key[:2] for key in present if key[2]).items() if count > 1}
-        seen = versions.sightings([*told, *(e for e in own_versions if e[:2] in labels and e[0] not in mixed)])
-        # While the series of two versions overlap, the process runs the one that came later.
-        seen = seen.sort("time", pl.col("time").min().over("service", "instance", "version"))
-        seen = seen.unique(["service", "instance", "time"], keep="last", maintain_order=True).drop("told_by")
-        return (
-            table.join(places, on=["service", "instance"])
-            .sort("time")
-            .join_asof(seen, on="time", by=["service", "instance"], strategy="nearest", check_sortedness=False)
-            .select(*METRICS, *REPLICA_COLUMNS)
-        )
+        told += (entry for entry in own_versions if entry[:2] in labels and entry[0] not in mixed)
+        seen = defaultdict(list)
+        for sighting in versions.sightings(told):
+            seen[sighting.service, sighting.instance].append(sighting)
+        # The replica stands in the peer's place, by which `signal_samples` keeps series apart.
+        return [
+            part
+            for each in found
+            for one in signal_samples(*each)
+            if (key := (one.service, one.peer or "")) in places
+            for part in versions.by_version(one._replace(peer=None, instance=one.peer, **places[key]), seen[key])
+        ]
 
     def _series(
         self, api: Api, services: Collection[str]
@@ -112,8 +108,8 @@ class Replicas:
 
     def _identities(
         self, api: Api, replicas: Mapping[tuple[str, str], Labels], grid: Grid
-    ) -> tuple[list[tuple[str, str, Series]], pl.DataFrame]:
-        """The series that tell the replicas' versions, and a table of their places."""
+    ) -> tuple[list[tuple[str, str, Series]], dict[tuple[str, str], dict[str, Any]]]:
+        """The series that tell the replicas' versions, and their places."""
         wanted = {name for name in self._metrics if versions.OF_VERSIONS.fullmatch(name) or name == PLACES}
         by_label = defaultdict[str, dict[str, list[str]]](lambda: defaultdict(list))
         for (service, name), labels in replicas.items():
@@ -137,10 +133,10 @@ class Replicas:
                     if one.labels[versions.METRIC] == PLACES:
                         nodes[key] = first_value(one.labels, NODES)
         zones = self._zones(api, set(nodes.values()) - {""}, grid.end)
-        rows = [
-            (*key, node or None, first_value(replicas[key], ZONES) or zones.get(node)) for key, node in nodes.items()
-        ]
-        return told, pl.DataFrame(rows, dict.fromkeys(("service", "instance", "node", "zone"), pl.String), orient="row")
+        return told, {
+            key: {"node": node or None, "zone": first_value(replicas[key], ZONES) or zones.get(node)}
+            for key, node in nodes.items()
+        }
 
     def _zones(self, api: Api, nodes: set[str], end: int) -> dict[str, str]:
         if len(nodes) < 2 or NODE_ZONES not in self._metrics:

@@ -7,18 +7,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-import polars as pl
-
 from worker.domain import promql
 from worker.domain.errors import SourceError
 from worker.domain.evidence import Call, Gap
 from worker.domain.masking import mask_pairs
 from worker.domain.resolve import EXPORTER, SCRAPED, without_port
+from worker.domain.rows import Samples
 from worker.domain.scope import Scope
 from worker.domain.survey import Survey
-from worker.domain.tables import METRICS
 from worker.settings.sources import MetricSignal, PrometheusSettings
-from worker.sources.base import Reading, no_changes
+from worker.sources.base import ChangeReading, MetricReading, Reading, no_changes
 from worker.sources.http import Backend, BackendError, HttpSource
 from worker.sources.prometheus import queries, rule
 from worker.sources.prometheus.alert_series import read_series
@@ -34,7 +32,7 @@ from worker.sources.prometheus.planner import Plan, Planner
 from worker.sources.prometheus.replicas import Replicas
 from worker.sources.prometheus.rule_book import RuleBook
 from worker.sources.prometheus.selection import Selection
-from worker.sources.prometheus.table import Owned, series_rows, signal_rows
+from worker.sources.prometheus.table import Owned, signal_samples
 from worker.store.cache import Cache
 from worker.store.dispensable import Dispensable
 
@@ -47,7 +45,7 @@ PROGRAMS = MetricSignal(  # as process-exporter has them
 @dataclass(frozen=True)
 class Probe:
     signals: dict[str, list[str]]  # each signal that has data, and the services that have it
-    reading: Reading
+    reading: MetricReading
     unknown: list[str]  # the prefixes of metrics that no signal reads, the largest family first
 
     @property
@@ -84,11 +82,11 @@ class Prometheus(HttpSource):
     def lacking(self, scope: Scope, names: Sequence[str], covered: Sequence[str], audit: list[Call]) -> list[str]:
         return self._planner.lacking(self._api(audit), scope, names, set(covered))
 
-    def metrics(self, scope: Scope, audit: list[Call]) -> Reading:
+    def metrics(self, scope: Scope, audit: list[Call]) -> MetricReading:
         api = self._api(audit)
         return self._read(api, scope, self._planner.plan(api, scope))
 
-    def changes(self, scope: Scope, audit: list[Call]) -> Reading:
+    def changes(self, scope: Scope, audit: list[Call]) -> ChangeReading:
         api, fence = self._api(audit), tuple(queries.fence(scope, self._settings))
         inventory = self._planner.inventories.get(api, scope, fence)
         if not any(map(tells_of_changes, inventory.metrics)):
@@ -96,7 +94,7 @@ class Prometheus(HttpSource):
         near = self._planner.near(inventory, scope)
         return read_changes(api, scope, self._settings, inventory.metrics, inventory.estate, near, self._link)
 
-    def _read(self, api: Api, scope: Scope, plan: Plan) -> Reading:
+    def _read(self, api: Api, scope: Scope, plan: Plan) -> MetricReading:
         selection = plan.selection
         fetch = Fetch(api, scope, selection)
         answers, of_rule = fetch.everything(plan.catalog, plan.pace)
@@ -108,25 +106,23 @@ class Prometheus(HttpSource):
         fence = queries.fence(scope, self._settings)
         citations = Citations(self._backend, fence)
         replicas = Replicas(answers, owners, selection.inventory.metrics, fence, self._settings)
-        tables = [pl.DataFrame(schema=METRICS)]
+        table = list[Samples]()
         for answer in answers:
             series, per = _owned(answer.signal, answer.series, owners), _owned(answer.signal, answer.per, owners)
-            tables.append(signal_rows(answer, series, per))
+            table += signal_samples(answer, series, per)
             citations.add_signal(answer.signal, answer.timing, per or series)
         if of_rule:
             subject = owners.aliases.get(scope.subject or "", scope.subject) or scope.cluster or "cluster"
-            tables.append(
-                series_rows(of_rule.series, subject, rule.METRIC, *of_rule.rule.meaning(of_rule.series, scope))
-            )
+            kind, unit = of_rule.rule.meaning(of_rule.series, scope)
+            table.append(Samples(subject, rule.METRIC, kind, unit, None, of_rule.series.times, of_rule.series.values))
             citations.add_query(rule.METRIC, of_rule.query, of_rule.timing)
-        table = pl.concat(tables)
 
-        accounted_for = set(table["metric"].unique()) | fetch.failed_signals
+        accounted_for = {one.metric for one in table} | fetch.failed_signals
         elsewhere = selection.inventory.members if selection.left_out else {}
         own = [signal.name for signal in self._settings.signals if family_of(signal) not in elsewhere]
         if silent := [name for name in own if name not in accounted_for]:
             api.miss(f"no series with a service label for own signal {', '.join(silent)}")
-        edges = set(table.filter(pl.col("peer") != pl.col("service")).select("service", "peer").unique().iter_rows())
+        edges = {(one.service, one.peer) for one in table if one.peer and one.peer != one.service}
         placed = not scope.namespace and SCRAPED in accounted_for
         gaps = {gap.detail: gap for gap in api.gaps}
         return Reading(
@@ -185,9 +181,11 @@ class Prometheus(HttpSource):
         end = at or datetime.now(UTC)
         api, scope = self._api([]), Scope(start=end - PROBE_SPAN, end=end, alert_at=end, cluster=cluster)
         reading = self._read(api, scope, self._planner.plan(api, scope, whole=True))
-        signals = reading.table.group_by("metric").agg(pl.col("service").unique().sort()).sort("metric")
+        signals = defaultdict(list)
+        for metric, service in sorted({(one.metric or "", one.service) for one in reading.table}):
+            signals[metric].append(service)
         names = self._api([]).metric_names(int((end - PROBE_SPAN).timestamp()), int(end.timestamp()))
-        return Probe(dict(signals.iter_rows()), reading, unread_families(self._catalog, names))
+        return Probe(dict(signals), reading, unread_families(self._catalog, names))
 
     def _api(self, audit: list[Call]) -> Api:
         return Api(self._backend.session(audit), self._settings.timeout_seconds)

@@ -1,14 +1,13 @@
-"""From the series of a signal to rows of the metrics table."""
+"""From the series of a signal to one for each service and peer."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from worker.detect.shifts import Floats
-from worker.domain.tables import METRICS, TIME
+from worker.domain.rows import Samples
 from worker.settings.sources import MetricSignal
 from worker.sources.prometheus.api import Series
 from worker.sources.prometheus.owners import Owner
@@ -18,7 +17,6 @@ Owned = Sequence[tuple[Owner, Series]]
 Ends = tuple[str, str | None]  # a service and its peer
 Points = tuple[Floats, Floats]  # times and values
 NONE: Points = (np.empty(0), np.empty(0))
-NAMES = {name: METRICS[name] for name in ("service", "metric", "kind", "unit", "peer")}
 REDUCTIONS: dict[str, np.ufunc] = {"sum": np.add, "avg": np.add, "max": np.maximum, "min": np.minimum}
 
 
@@ -32,7 +30,7 @@ class Answer:
     per: list[Series]
 
 
-def signal_rows(answer: Answer, series: Owned, per: Owned) -> pl.DataFrame:
+def signal_samples(answer: Answer, series: Owned, per: Owned) -> list[Samples]:
     signal = answer.signal
     if not signal.per and "$window" in signal.query:
         series = [(owner, _settled(one, answer.timing)) for owner, one in series]
@@ -43,11 +41,11 @@ def signal_rows(answer: Answer, series: Owned, per: Owned) -> pl.DataFrame:
     if signal.unit == "share":  # extrapolated rates overshoot a little
         most = 1 if signal.kind != "saturation" else None
         values = {ends: (times, own.clip(0, most)) for ends, (times, own) in values.items()}
-    return _rows(values, signal.name, signal.kind, signal.unit)
-
-
-def series_rows(series: Series, service: str, metric: str, kind: str, unit: str | None) -> pl.DataFrame:
-    return _rows({(service, None): (series.times, series.values)}, metric, kind, unit)
+    return [
+        Samples(service, signal.name, signal.kind, signal.unit, peer, times, own)
+        for (service, peer), (times, own) in values.items()
+        if len(times)
+    ]
 
 
 def _settled(series: Series, timing: Timing) -> Series:
@@ -59,7 +57,6 @@ def _settled(series: Series, timing: Timing) -> Series:
 
 
 def _combined(owned: Owned, how: str) -> dict[Ends, Points]:
-    """In numpy: on so few rows, each step of a data frame costs more than all the arithmetic."""
     by_ends = defaultdict(list)
     for owner, series in owned:
         by_ends[owner.service, owner.peer].append((series.times, series.values))
@@ -78,16 +75,8 @@ def _ratio(part: Points, total: Points, absent_is_zero: bool) -> Points:
     """No series of errors yet means no errors so far."""
     times, totals = total
     values = np.full(len(times), 0.0 if absent_is_zero else np.nan)
-    _, here, there = np.intersect1d(times, part[0], assume_unique=True, return_indices=True)
-    values[here] = part[1][there]
+    if len(part[0]):
+        at = part[0][:-1].searchsorted(times)
+        values = np.where(part[0][at] == times, part[1][at], values)
     known = (totals > 0) & ~np.isnan(values)
     return times[known], values[known] / totals[known]
-
-
-def _rows(values: dict[Ends, Points], metric: str, kind: str, unit: str | None) -> pl.DataFrame:
-    order = sorted(values, key=lambda ends: (ends[0], ends[1] or ""))
-    times, numbers = (np.concatenate([NONE[part], *(values[ends][part] for ends in order)]) for part in (0, 1))
-    names = pl.DataFrame([(ends[0], metric, kind, unit, ends[1]) for ends in order], NAMES, orient="row")
-    rows = names[np.repeat(np.arange(len(order)), [len(values[ends][0]) for ends in order])]
-    rows.insert_column(0, pl.Series("time", (times * 1e6).round().astype(np.int64)).cast(TIME))
-    return rows.hstack([pl.Series("value", numbers)])

@@ -1,14 +1,16 @@
 """Which version a series says that its process runs."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
-import polars as pl
+import numpy as np
 
 from worker.domain import promql
 from worker.domain.resolve import first_value
-from worker.domain.tables import TIME
+from worker.domain.rows import Samples
 from worker.sources.prometheus.api import Series
+from worker.sources.releases import Sighting, times_by_version
 
 IMAGES = "kube_pod_container_info"
 # An exporter's own version says nothing of the server that it stands for.
@@ -20,7 +22,6 @@ LABELS = (METRIC, *VERSION_LABELS, *COMMIT_LABELS, "container", "image", "image_
 UNTOLD = ("", "latest", "main", "master", "dev", "(devel)")  # these stay the same through releases
 SIDECAR = re.compile(r"proxy|envoy|sidecar|agent|exporter|daprd|fluent|otel|reloader")
 SHORT = 12  # characters of a commit or a digest
-SIGHTINGS = pl.Schema({"time": TIME} | dict.fromkeys(("service", "instance", "told_by", "version"), pl.String()))
 
 
 def selector(metrics: Iterable[str], matchers: Iterable[str]) -> str:
@@ -42,20 +43,33 @@ def version_in(labels: Mapping[str, str]) -> str:
     return first_value(labels, COMMIT_LABELS)[:SHORT] or told if told in UNTOLD else told
 
 
-def sightings(found: Iterable[tuple[str, str, Series]]) -> pl.DataFrame:
+def sightings(found: Iterable[tuple[str, str, Series]]) -> list[Sighting]:
     """From each series with its service and its replica. The metric that tells most of its versions counts."""
-    parts = [SIGHTINGS.to_frame()]
+    told = defaultdict[str, dict[tuple[int, str, str], list[Sighting]]](lambda: defaultdict(list))
     for service, instance, series in found:
         if version := version_in(series.labels):
             metric = series.labels.get(METRIC, "")
             # At a tie: the program's own word, then its image, then a label that is kept by hand, then a sidecar.
             container = series.labels.get("container", "") if metric == IMAGES else ""
             rank = 3 if SIDECAR.search(container) else 2 if not metric else int(metric == IMAGES)
-            told_by = f"{rank} {metric} {container}"
-            told = {"service": service, "instance": instance, "told_by": told_by, "version": version}
-            times = pl.DataFrame({"time": (series.times * 1e6).round().astype("int64")}).cast(TIME)
-            parts.append(times.with_columns(**{name: pl.lit(value) for name, value in told.items()}))
-    seen = pl.concat(parts)
-    counts = seen.group_by("service", "told_by").agg(count=pl.n_unique("version"))
-    best = counts.sort(-pl.col("count").cast(pl.Int64), "told_by").unique("service", keep="first")
-    return seen.join(best, on=["service", "told_by"], how="semi")
+            told[service][rank, metric, container].append(Sighting(service, version, series.times, instance))
+    return [
+        sighting
+        for own in told.values()
+        for sighting in max((own[by] for by in sorted(own)), key=lambda many: len({one.version for one in many}))
+    ]
+
+
+def by_version(samples: Samples, seen: Sequence[Sighting]) -> list[Samples]:
+    """A replica's series, in a part for each version that it has run. `seen` are the sightings of that replica."""
+    if len(versions := {sighting.version for sighting in seen}) < 2:
+        return [samples._replace(version=min(versions, default=None))]
+    ran = sorted(times_by_version(seen).items(), key=lambda entry: (entry[1][0], entry[0]), reverse=True)
+    # While the series of two versions overlap, the process runs the one that came later.
+    nearest = np.argmin([abs(samples.times[:, None] - times).min(axis=1) for _, times in ran], axis=0)
+    parts = ((version, nearest == number) for number, (version, _) in enumerate(ran))
+    return [
+        samples._replace(times=samples.times[own], values=samples.values[own], version=version)
+        for version, own in parts
+        if own.any()
+    ]
