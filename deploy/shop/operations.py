@@ -4,7 +4,7 @@ import random
 import threading
 from contextlib import suppress
 
-import httpx
+import httpx2
 import redis
 
 from deploy.shop.fleet import Fleet, Release
@@ -94,8 +94,8 @@ class Operations:
         description = f"{kind.capitalize()} of {service} by the shop's pipeline"
         change = {"service": service, "version": release.version, "kind": kind, "description": description}
         try:
-            httpx.post(self._changes_url, json=change, trust_env=False, timeout=30).raise_for_status()
-        except httpx.HTTPError as error:
+            httpx2.post(self._changes_url, json=change, trust_env=False, timeout=30).raise_for_status()
+        except httpx2.HTTPError as error:
             cause = str(error).partition("\n")[0]
             raise UnannouncedError(f"the {kind} of {service} is done, but could not be announced: {cause}") from error
 

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from statistics import median
 
-import httpx
+import httpx2
 
 from tests.support.llama import Llama
 from tests.support.model import ScriptedModel, answering, prompt_of, says, writes
@@ -57,7 +57,7 @@ def main(incidents, runbooks=None):
     with (
         tempfile.TemporaryDirectory() as folder,
         Llama(Path(folder)) as llama,
-        httpx.Client(base_url=llama.url) as http,
+        httpx2.Client(base_url=llama.url) as http,
     ):
         count = cache(llama.count)
         for file in sorted(Path(incidents).rglob("alert.json")):

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from datetime import timedelta
 
-import httpx
+import httpx2
 import polars as pl
 
 from tests.benchmarks.queue_rig import Figure, drain, stack_in
@@ -70,7 +70,7 @@ def _counter(http, url):
 
 def _investigate(folder, urls, groups, *, share):
     """Requests by backend, each group's top suspect, and the seconds that two workers took."""
-    http = httpx.Client(timeout=60, trust_env=False)
+    http = httpx2.Client(timeout=60, trust_env=False)
     with http, _counter(http, urls[0]) as metrics, _counter(http, urls[1]) as traces:
         sources = {"sources__prometheus__url": metrics.url, "sources__jaeger__url": traces.url}
         with stack_in(folder, worker__share_in_storms=share, **sources) as stack:

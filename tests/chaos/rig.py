@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack, suppress
 
-import httpx
+import httpx2
 
 from tests.support.payloads import alert, payload
 from tests.support.scripted import Scripted, hang_up, reply
@@ -149,7 +149,7 @@ class Rig(ExitStack):
         except queue.Empty:
             return
         answer = None
-        with suppress(httpx.TransportError):
+        with suppress(httpx2.TransportError):
             answer = self.stack.http.post(f"http://127.0.0.1:{self._port}/v1/alerts", json=body)
             self.refusals += answer.status_code == 503
         if answer and answer.status_code == 202:

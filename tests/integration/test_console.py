@@ -11,7 +11,7 @@ import zlib
 from datetime import timedelta
 from html.parser import HTMLParser
 
-import httpx
+import httpx2
 import pytest
 from typer.testing import CliRunner
 
@@ -297,7 +297,7 @@ def test_hostile_text_stays_text_on_every_page(console, link):
     feedback = {"cause": HOSTILE[:100], "fault": HOSTILE[100:200], "note": HOSTILE}
     console.http.post(f"/threads/{done}/correct", data=feedback)
     console.client.hset(keys.SINK + "chat", "error", HOSTILE)
-    search = str(httpx.URL("/", params={"q": HOSTILE[:200], "service": HOSTILE}))
+    search = str(httpx2.URL("/", params={"q": HOSTILE[:200], "service": HOSTILE}))
     paths = ["/", search, f"/threads/{done}", f"/threads/{dead}", "/dead-letters", "/activity", "/sinks"]
     for path in [*paths, "/threads/<script>alert(1)"]:
         reply = console.http.get(path)
@@ -332,7 +332,7 @@ def test_on_a_terminal_the_demo_ends_with_a_console_that_shows_its_report():
                 assert demo.poll() is None, shown
                 shown += os.read(ours, 65536) if select.select([ours], [], [], 1)[0] else b""
             address = re.search(rb"http://127.0.0.1:\d+/threads/\w+", shown)[0].decode()
-            assert "The cause is the deploy of payments" in httpx.get(address, trust_env=False, timeout=60).text
+            assert "The cause is the deploy of payments" in httpx2.get(address, trust_env=False, timeout=60).text
             os.write(ours, b"\n")
             assert demo.wait(60) == 0
         finally:

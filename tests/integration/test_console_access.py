@@ -3,7 +3,7 @@
 import re
 import sys
 
-import httpx
+import httpx2
 import pytest
 from pydantic import ValidationError
 
@@ -123,7 +123,9 @@ def test_the_real_command_takes_a_user_header_from_the_proxys_address_only(tmp_p
     port, settings = free_port(), {"console__proxy__addresses": '["127.0.0.2"]'}
     with Stack(tmp_path) as stack:
         stack.enter_context(stack.spawn([BIN / "sre-rca", "console"], port, settings | {"console__port": port}))
-        proxy = stack.enter_context(httpx.Client(transport=httpx.HTTPTransport(local_address="127.0.0.2"), timeout=60))
+        proxy = stack.enter_context(
+            httpx2.Client(transport=httpx2.HTTPTransport(local_address="127.0.0.2"), timeout=60)
+        )
         url, user = f"http://127.0.0.1:{port}/", ("X-Forwarded-User", "值班".encode())
         assert "值班" in proxy.get(url, headers=[user, ("X-Forwarded-For", "192.0.2.1")]).raise_for_status().text
         assert proxy.get(url).status_code == 401

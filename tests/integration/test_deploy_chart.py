@@ -9,7 +9,7 @@ import signal
 import subprocess
 import tomllib
 
-import httpx
+import httpx2
 import pytest
 import yaml
 
@@ -233,7 +233,7 @@ def test_pods_work_and_stay_ready_through_a_redis_outage(tmp_path):
         return launch(**{name: value for name, value in chosen.items() if not name.endswith(("host", "port"))})
 
     def probe(name):
-        return httpx.get(f"http://127.0.0.1:{producer.port}{container[name]['httpGet']['path']}").status_code
+        return httpx2.get(f"http://127.0.0.1:{producer.port}{container[name]['httpGet']['path']}").status_code
 
     (container,) = pod(manifests, "producer")["containers"]
     name, *arguments = pod(manifests, "worker")["containers"][0]["command"]

@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 
-import httpx
+import httpx2
 import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
@@ -207,10 +207,10 @@ def test_real_alertmanager_delivers_and_mutes_only_failures_that_are_ours(stack,
     write(tmp_path / "alertmanager.yml", config)
 
     def fire(*alerts):
-        httpx.post(f"{server.url}/api/v2/alerts", json=[{"labels": labels} for labels in alerts]).raise_for_status()
+        httpx2.post(f"{server.url}/api/v2/alerts", json=[{"labels": labels} for labels in alerts]).raise_for_status()
 
     def muted():
-        alerts = httpx.get(f"{server.url}/api/v2/alerts").json()
+        alerts = httpx2.get(f"{server.url}/api/v2/alerts").json()
         return {(a["labels"]["alertname"], a["labels"]["integration"]) for a in alerts if a["status"]["inhibitedBy"]}
 
     stock = ("AlertmanagerFailedToSendAlerts", "AlertmanagerClusterFailedToSendAlerts")

@@ -10,7 +10,7 @@ from worker.cli.demo_incident import write_incident
 
 SERVERS = {"celery", "fastapi", "mcp", "starlette", "uvicorn"}
 MODEL = {"langchain_openai", "openai"}
-ANALYSIS = {"httpx", "langgraph", "numpy", "polars"}
+ANALYSIS = {"httpx2", "langgraph", "numpy", "polars"}
 REPORTS = {"structlog", "worker.domain.masking", "worker.domain.report", "worker.settings", "yaml"}
 UNCONFIGURED = {"botocore", "markdown_it", "snowballstemmer", "worker.sources.prometheus", "worker.sources.loki"}
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from contextlib import ExitStack, suppress
 
-import httpx
+import httpx2
 import pytest
 
 from deploy.shop.layout import SCENARIOS
@@ -86,7 +86,7 @@ def demos(tmp_path_factory):
 def test_a_rollback_ends_a_bad_deploy_and_ctrl_c_leaves_nothing(demos, tmp_path):
     """It comes first, and so runs while the other shops build their baselines."""
     demos["cpu"].url("Fault switch")  # starting up is what takes the CPU
-    with Demo(tmp_path, "--baseline", "1800") as demo, httpx.Client(trust_env=False, timeout=60) as http:
+    with Demo(tmp_path, "--baseline", "1800") as demo, httpx2.Client(trust_env=False, timeout=60) as http:
         switch, prometheus = demo.url("Fault switch"), demo.url("Prometheus")
 
         def rate(status):

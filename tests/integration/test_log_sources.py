@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs, unquote, urlsplit
 
-import httpx
+import httpx2
 import polars as pl
 import pytest
 
@@ -86,7 +86,7 @@ class LokiCase:
         return self.stack.enter_context(closing(Loki(LokiSettings(**{"url": self.server.url, **settings}))))
 
     def follow(self, link):
-        streams = httpx.get(link, trust_env=False).raise_for_status().json()["data"]["result"]
+        streams = httpx2.get(link, trust_env=False).raise_for_status().json()["data"]["result"]
         return [line for stream in streams for _, line in stream["values"]]
 
 
@@ -106,7 +106,7 @@ class OpenSearchCase:
         return self.stack.enter_context(closing(OpenSearch(OpenSearchSettings(**{"url": self.server.url, **settings}))))
 
     def follow(self, link):
-        hits = httpx.get(link, trust_env=False).raise_for_status().json()["hits"]["hits"]
+        hits = httpx2.get(link, trust_env=False).raise_for_status().json()["hits"]["hits"]
         return [hit["_source"]["message"] for hit in hits]
 
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from urllib.parse import unquote
 
-import httpx
+import httpx2
 import polars as pl
 import pytest
 
@@ -417,5 +417,5 @@ def test_the_link_on_a_reports_page_leads_to_a_trace_that_shows_the_fault(bench,
     assert page == {"jaeger": "/trace", "tempo": "/api/traces", "skywalking": "/traces"}[bench.source.name]
     assert trace_id in ids(faulty)
     if bench.jaeger:  # the stand-ins have no pages
-        assert httpx.get(link, trust_env=False).status_code == 200
-        assert "payments" in httpx.get(f"{bench.url}/api/traces/{trace_id}", trust_env=False).text
+        assert httpx2.get(link, trust_env=False).status_code == 200
+        assert "payments" in httpx2.get(f"{bench.url}/api/traces/{trace_id}", trust_env=False).text

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import pairwise
 from pathlib import Path
 
-import httpx
+import httpx2
 
 import tests.lab.ticket_faults  # noqa: F401
 from tests.lab.estate import Estate
@@ -42,7 +42,7 @@ class Recorder(HTTPServer):
 
     def save(self, path):
         query = {"query": f'{{job!="",__name__!~"ALERTS.*"}}[{int(time.time() - self.started)}s]'}
-        found = httpx.get("http://127.0.0.1:9090/api/v1/query", params=query, timeout=120, trust_env=False).json()
+        found = httpx2.get("http://127.0.0.1:9090/api/v1/query", params=query, timeout=120, trust_env=False).json()
         series = [
             (each["metric"], _steps([round(at) for at, _ in each["values"]]), [value for _, value in each["values"]])
             for each in found["data"]["result"]

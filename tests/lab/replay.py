@@ -10,7 +10,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-import httpx
+import httpx2
 import polars as pl
 
 from tests.lab.estate import SCRAPE_SECONDS
@@ -63,7 +63,7 @@ class Replay(ExitStack):
         self.enter_context(prometheus)
         interval = self.recording["scrape_seconds"]
         body = b"".join(_field(1, _series(*series, interval)) for series in self.recording["series"])
-        written = httpx.post(f"{prometheus.url}/api/v1/write", content=_snappy(body), timeout=120, trust_env=False)
+        written = httpx2.post(f"{prometheus.url}/api/v1/write", content=_snappy(body), timeout=120, trust_env=False)
         written.raise_for_status()
         loki = self.enter_context(LokiDouble())
         for at, name, line in self.recording["lines"]:

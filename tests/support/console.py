@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import httpx
+import httpx2
 import uvicorn
 from fastapi.routing import iter_route_contexts
 
@@ -117,7 +117,7 @@ class Console(ExitStack):
         self.callback(serving.join)
         self.callback(setattr, server, "should_exit", True)
         wait_for(lambda: server.started, what="the console")
-        self.http = self.enter_context(httpx.Client(base_url=self.url, trust_env=False, verify=False, timeout=60))
+        self.http = self.enter_context(httpx2.Client(base_url=self.url, trust_env=False, verify=False, timeout=60))
 
     def routes(self):
         """All of the app's, whichever router they came from."""

@@ -2,7 +2,7 @@
 
 import os
 
-import httpx
+import httpx2
 import polars as pl
 
 from tests.support.servers import Process, free_port, program, wait_for
@@ -36,16 +36,16 @@ class JaegerServer(Process):
         self.zipkin_url = f"http://{at['collector.zipkin.host-port']}/api/v2/spans"
         self._metrics_url = f"http://{at['admin.http.host-port']}/metrics"
         env = {"PATH": os.environ["PATH"], "JAEGER_DISABLED": "true"}
-        super().__init__(command, folder / "jaeger.log", env=env, port=httpx.URL(self.url).port)
+        super().__init__(command, folder / "jaeger.log", env=env, port=httpx2.URL(self.url).port)
 
     def ready(self):
         try:
-            with httpx.Client(trust_env=False, verify=False) as http:
+            with httpx2.Client(trust_env=False, verify=False) as http:
                 return (
                     http.get(f"{self.url}/api/v3/services").is_success
                     and http.post(self.zipkin_url, json=[]).is_success
                 )
-        except httpx.TransportError:
+        except httpx2.TransportError:
             return False
 
     def load(self, table, tags=None):
@@ -55,7 +55,7 @@ class JaegerServer(Process):
 
     def post(self, spans):
         """Stores spans in Zipkin's format, and waits until they can be found."""
-        with httpx.Client(trust_env=False, verify=False, timeout=60) as http:
+        with httpx2.Client(trust_env=False, verify=False, timeout=60) as http:
             expected = self._saved(http) + len(spans)
             for first in range(0, len(spans), BATCH):
                 reply = http.post(self.zipkin_url, json=spans[first : first + BATCH])

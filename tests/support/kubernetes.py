@@ -16,7 +16,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 import yaml
 
@@ -30,7 +30,7 @@ READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]
 
 
 class Cluster:
-    """`admin` is an httpx client that may do anything."""
+    """`admin` is an httpx2 client that may do anything."""
 
     def __init__(self, folder, more_controllers=""):
         self._names = f"{CONTROLLERS},{more_controllers}".rstrip(",")
@@ -47,7 +47,7 @@ class Cluster:
             stack.enter_context(self._etcd(etcd_port))
             server = stack.enter_context(self._api_server(etcd_port))
             self.admin = stack.enter_context(
-                httpx.Client(
+                httpx2.Client(
                     base_url=self.url,
                     headers={"Authorization": f"Bearer {self.admin_token}"},
                     verify=ssl.create_default_context(cafile=self.ca_file),

@@ -1,6 +1,6 @@
 """A real llama.cpp server with a tiny model: good for the protocol, and as a bad model for the critic."""
 
-import httpx
+import httpx2
 
 from tests.support.servers import TOOLS, Process, free_port, missing, program
 
@@ -17,8 +17,8 @@ class Llama(Process):
         self.settings = {"base_url": f"{self.url}/v1", "model": "smollm2", "temperature": 0}
 
     def ready(self):
-        return super().ready() and httpx.get(f"{self.url}/health", trust_env=False, timeout=60).is_success
+        return super().ready() and httpx2.get(f"{self.url}/health", trust_env=False, timeout=60).is_success
 
     def count(self, text):
         """Tokens, by the model's own tokenizer."""
-        return len(httpx.post(f"{self.url}/tokenize", json={"content": text}).json()["tokens"])
+        return len(httpx2.post(f"{self.url}/tokenize", json={"content": text}).json()["tokens"])

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from tests.support.servers import TOOLS, Process, free_port, missing
 
@@ -60,7 +60,7 @@ class OpenSearchServer(Process):
     def ready(self):
         try:
             return self.request("GET", "/_cluster/health?wait_for_status=yellow&timeout=1s")
-        except httpx.HTTPError:
+        except httpx2.HTTPError:
             return False
 
     def stop(self, *how):
@@ -70,7 +70,7 @@ class OpenSearchServer(Process):
             shutil.rmtree(self._copy, ignore_errors=True)
 
     def request(self, method, path, **content):
-        reply = httpx.request(method, self.url + path, timeout=120, trust_env=False, verify=False, **content)
+        reply = httpx2.request(method, self.url + path, timeout=120, trust_env=False, verify=False, **content)
         return reply.raise_for_status().json()
 
     def add(self, index, documents):

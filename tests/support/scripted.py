@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
-import httpx
+import httpx2
 
 
 class Request(NamedTuple):
@@ -80,7 +80,7 @@ def forward(url):
     def act(handler):
         seen = handler.seen
         headers = {"Content-Type": seen.headers.get("Content-Type", "")}
-        answer = httpx.request(
+        answer = httpx2.request(
             seen.method, url + handler.path, content=seen.body, headers=headers, trust_env=False, verify=False
         )
         reply(answer.content, answer.status_code)(handler)

@@ -7,7 +7,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-import httpx
+import httpx2
 import redis
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -41,7 +41,7 @@ def lines(result):
 
 def scrape(port):
     """Samples by name and label values, as in {("sre_rca_backlog", "normal"): 3}."""
-    families = text_string_to_metric_families(httpx.get(f"http://127.0.0.1:{port}/metrics").text)
+    families = text_string_to_metric_families(httpx2.get(f"http://127.0.0.1:{port}/metrics").text)
     return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
@@ -57,7 +57,7 @@ class Stack(ExitStack):
         self.redis = self.enter_context(RedisServer(folder, *redis_arguments, modules=modules))
         self.push(lambda failure, *_: None if failure else expect_bounded_if_up(self.redis.url))
         self.client = self.enter_context(redis.Redis.from_url(self.redis.url, protocol=2))
-        self.http = self.enter_context(httpx.Client(timeout=30))
+        self.http = self.enter_context(httpx2.Client(timeout=30))
         self.threads = Threads(self.client)
         self.settings = {"redis_url": self.redis.url} | settings
 

@@ -87,9 +87,9 @@ class PrivateStack:
         return f"http://127.0.0.1:{port}"
 
     def post(self, payload: bytes) -> str:
-        import httpx
+        import httpx2
 
-        reply = httpx.post(self.webhook, content=payload, trust_env=False, timeout=PATIENCE_SECONDS)
+        reply = httpx2.post(self.webhook, content=payload, trust_env=False, timeout=PATIENCE_SECONDS)
         return str(reply.raise_for_status().json()["thread_id"])
 
     def follow(self, thread_id: str) -> Iterator[Step]:

@@ -11,6 +11,7 @@ from worker.detect.shifts import (
     change_point,
     g_statistic,
     large,
+    mean,
     median,
     quantile,
     sure,
@@ -22,6 +23,7 @@ LONE_SAMPLE = 0.35  # what a difference counts that only one sample shows
 Z_HALF = 3.0  # twins at one moment differ less by chance than a service does from its own past
 CHANCE_Z = 1.5  # what a difference counts that like replicas have shown before
 G_HALF = 15.0  # the G statistic of their failed requests that counts as half sure
+FAINT = 0.05  # a difference of a lesser size is not looked into: nearly all are
 RETURNS = 0.8  # of the widest difference: this much is the same trouble again
 VERSIONS_DIFFER = 0.12  # the log ratio by which a new replica usually differs from the others, and harmlessly
 
@@ -35,7 +37,9 @@ def outliers(values: Floats, floor: float) -> Mask | None:
     levels = np.log(_middle(recent[present].T) + floor)
     order = np.argsort(-levels, kind="stable")
     count = int((-np.diff(levels[order]))[: len(order) // 2].argmax()) + 1
-    return np.isin(np.arange(len(values)), present[order[:count]])
+    members = np.zeros(len(values), bool)
+    members[present[order[:count]]] = True
+    return members
 
 
 def side_by_side(values: Floats, members: Mask) -> tuple[Floats, Floats]:
@@ -67,14 +71,14 @@ def worse(fleet: Fleet, values: Floats, members: Mask, floor: float, half: float
     last = gaps[k:][-max(2, min((len(gaps) - k) // 2, MAX_SAMPLES)) :]
     rise, usual = min(median(last), median(gaps[-RECENT:])), median(well[both][-len(last) :])
     if len(spell := gaps[k:]) > RECENT:  # trouble that comes and goes may be away just now
-        rise = max(rise, min(float(part.mean()) for part in np.array_split(spell, 2)) * _returns(spell))
+        rise = max(rise, min(mean(spell[: (middle := (len(spell) + 1) // 2)]), mean(spell[middle:])) * _returns(spell))
     if growing := len(gaps) >= RECENT and np.diff(gaps[-RECENT:]).min() > 2 * noise:
         rise, last = float(gaps[-1]), gaps[-1:]
     if (later := own[np.isfinite(own) & (fleet.t > t[-1])]).size:  # the others are gone: it must have stayed so
         rise = min(rise, quantile(np.sort(later), 0.2) - np.log(usual + floor))
     if started is not None and k < RECENT and len(gaps) < MAX_SAMPLES:  # it may be on its way down still
         rise -= max(0.0, float(gaps[0] - gaps[-1]) - 2 * noise) / 2
-    if rise <= 0:
+    if large(rise, half) < FAINT:
         return None
     samples = min(len(gaps) - k, MAX_SAMPLES)
     by_chance = _widest(logs[:, fleet.t < t[k]], min(samples, RECENT)) / CHANCE_Z
@@ -97,10 +101,10 @@ def _beyond_chance(shares: Floats, requests: Floats, members: Mask) -> float:
 
 def _middle(rows: Floats, *, upper: bool = False) -> Floats:
     """Of each column. NaN sorts last."""
-    if not len(rows):
-        return np.full(rows.shape[1], np.nan)
+    if len(rows) < 2:
+        return rows[0].copy() if len(rows) else np.full(rows.shape[1], np.nan)
     counts = np.isfinite(rows).sum(axis=0)
-    places = (counts // 2 if upper else (counts - 1) // 2).clip(0, len(rows) - 1)
+    places = counts // 2 if upper else (counts - 1) // 2  # where all are NaN, any place will do
     middle: Floats = np.sort(rows, axis=0)[places, np.arange(rows.shape[1])]
     return middle
 

@@ -16,6 +16,7 @@ from worker.detect.shifts import (
     Shift,
     g_statistic,
     level_shift,
+    mean,
     median,
     ramp,
     step_of,
@@ -115,15 +116,15 @@ def stoppage(own: Sequence[Series], grid: Floats) -> tuple[Series, Shift] | None
 def floor_of(series: Series, typical: float, rate: Series | None) -> float:
     if series.kind in ("success", "errors") and series.unit in ("share", "1/s") and rate and rate.values.any():
         # One failed request moves a sample by more than the usual floor, if there are few requests.
-        per_second = float(rate.values.mean())
+        per_second = mean(rate.values)
         one_request = 1 / (per_second * max(step_of(series.t), BUCKET_S))
         share = min(max(FLOORS["errors", "share"], one_request / 3), FAILURE_FLOOR)
         return share if series.unit == "share" else share * per_second
     if series.kind == "traffic" and series.unit == "1/s":
-        return max(IDLE_RATE, RELATIVE_FLOOR * typical, RELATIVE_FLOOR * float(series.values.mean()))
+        return max(IDLE_RATE, RELATIVE_FLOOR * typical, RELATIVE_FLOOR * mean(series.values))
     if series.kind == "host_network":  # retransmits and drops: one a second is nothing, nor is what all nodes have
         return max(typical, 1.0)
-    scale = max(float(series.values.mean()), 0 if series.kind == "memory" else typical)
+    scale = max(mean(series.values), 0 if series.kind == "memory" else typical)
     return FLOORS.get((series.kind, series.unit or ""), RELATIVE_FLOOR * scale) or 1.0
 
 
@@ -143,7 +144,7 @@ def _support(series: Series, onset: float, rate: Series | None) -> float:
     samples = float(series.t[-1] - onset) / step + 1
     if rate is None or not len(rates := rate.values[rate.t >= onset]):
         return samples / (samples + 1)
-    requests = float(rates.mean()) * samples * step
+    requests = mean(rates) * samples * step
     proofs = samples + requests / REQUESTS_PER_SAMPLE
     if series.kind in LATENCIES:
         return proofs / (proofs + 1)

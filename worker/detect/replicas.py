@@ -61,6 +61,8 @@ class Fleet:
         self._warm = self._whole & (self.t >= self.born[:, None] + WARM_UP_S)
 
     def _on_the_clock(self, series: Series) -> Floats:
+        if series.t.tobytes() == self.t.tobytes():  # as from one range query
+            return series.values
         after = series.t.searchsorted(self.t).clip(max=len(series.t) - 1)
         nearest = np.minimum(abs(series.t[after] - self.t), abs(series.t[(after - 1).clip(0)] - self.t))
         reach = NEAR * max(self.step, step_of(series.t))

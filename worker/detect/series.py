@@ -58,16 +58,21 @@ class Series:
 
 def read_series(given: Iterable[Samples], scope: Scope) -> list[Series]:
     """Up to the scope's end, to which their times are relative."""
-    found, end = [], scope.end.timestamp()
-    for samples in sorted(given, key=lambda samples: samples.order):
-        service, metric, kind, unit, peer, times, values, instance, version, node, zone = samples
-        t = np.rint((times - end) * 1e6) / 1e6  # epoch seconds in a float are exact to the microsecond only
-        # A latency of 0 means no requests.
-        usable = (values > 0 if kind in LATENCIES else values >= 0) & (values <= MAX_VALUE) & (t <= 0)
-        if not (count := np.count_nonzero(usable)) or kind is None:
+    if not (ordered := sorted((one for one in given if len(one.times)), key=lambda one: one.order)):
+        return []
+    # All at once: on short series, each of numpy's steps costs more than its arithmetic.
+    times, numbers = np.concatenate([one.times for one in ordered]), np.concatenate([one.values for one in ordered])
+    times = np.rint((times - scope.end.timestamp()) * 1e6) / 1e6  # epoch seconds in a float end at microseconds
+    lengths = np.array([len(one.times) for one in ordered])
+    idle = np.repeat([one.kind in LATENCIES for one in ordered], lengths) & (numbers == 0)  # it had no requests
+    usable = (numbers >= 0) & (numbers <= MAX_VALUE) & (times <= 0) & ~idle
+    times, numbers, ends = times[usable], numbers[usable], usable.cumsum()[lengths.cumsum() - 1].tolist()
+    found = []
+    for samples, start, end in zip(ordered, [0, *ends], ends, strict=False):
+        service, metric, kind, unit, peer, _, _, instance, version, node, zone = samples
+        if start == end or not kind:
             continue
-        if count < len(t):
-            t, values = t[usable], values[usable]
+        t, values = times[start:end], numbers[start:end]
         name = instance or version
         replica = Replica(name, version or "", node or "", zone or "") if name else None
         base, factor = base_unit(unit)
@@ -77,7 +82,9 @@ def read_series(given: Iterable[Samples], scope: Scope) -> list[Series]:
             base = "s"
         elif kind in SHARES and base is None:
             base, factor = "share", 0.01 if kind != "cpu_throttling" and values.max() > 1.5 else 1.0
-        found.append(Series(service, metric or kind, kind, base, peer, t, values * factor, replica))
+        found.append(
+            Series(service, metric or kind, kind, base, peer, t, values if factor == 1 else values * factor, replica)
+        )
     return found
 
 

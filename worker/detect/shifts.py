@@ -65,7 +65,12 @@ def quantile(ordered: Floats, q: float) -> float:
 
 
 def median(values: Floats) -> float:
-    return quantile(np.sort(values), 0.5)
+    (ordered := values.copy()).sort()
+    return quantile(ordered, 0.5)
+
+
+def mean(values: Floats) -> float:
+    return float(np.add.reduce(values)) / len(values)
 
 
 def step_of(t: Floats) -> float:
@@ -83,22 +88,22 @@ def large(log_ratio: float, half: float = SIZE_HALF) -> float:
 def change_point(t: Floats, x: Floats, min_before: int, min_after: int) -> int | None:
     """The index of the first sample after the upward step that fits best."""
     n = len(x)
-    k = np.arange(min_before, min(n - min_after, int(t.searchsorted(-MIN_AFTER_S, "right"))) + 1)
-    k = k[t[k] > t[k - 1]]  # events of one instant have no order
-    if not len(k):
+    if (last := min(n - min_after, int(t.searchsorted(-MIN_AFTER_S, "right")))) < min_before:
         return None
-    sums = x.cumsum()
-    head = sums[k - 1]
-    gain = ((sums[-1] - head) / (n - k) - head / k) * np.sqrt(k * (n - k))
-    return int(k[gain.argmax()]) if gain.max() > 1e-9 else None
+    k, sums = np.arange(min_before, last + 1, dtype=float), x.cumsum()
+    head, rest = sums[min_before - 1 : last], n - k
+    gain = ((sums[-1] - head) / rest - head / k) * np.sqrt(k * rest)
+    gain[t[min_before : last + 1] <= t[min_before - 1 : last]] = 0  # events of one instant have no order
+    best = int(gain.argmax())
+    return min_before + best if gain[best] > 1e-9 else None
 
 
 def bucketed(t: Floats, values: Floats) -> tuple[Floats, Floats]:
     bucket = np.ceil(t / BUCKET_S)
-    opens = np.concatenate(([True], bucket[1:] != bucket[:-1]))
-    if opens.all():
+    opens = bucket[1:] != bucket[:-1]
+    if np.count_nonzero(opens) == len(opens):
         return t, values
-    first = np.flatnonzero(opens)
+    first = np.flatnonzero(np.concatenate(([True], opens)))
     return t[first], np.add.reduceat(values, first) / np.diff(first, append=len(t))
 
 
@@ -127,8 +132,8 @@ def level_shift(
         return None
     noise = max((quantile(before, 0.9) - usual) / 1.28, MIN_NOISE, jitter / math.sqrt(min(k, len(after))))
     z = rise / noise * math.sqrt(min(len(after), 4))  # neighbouring samples are not independent
-    first, until = last_spell(t[halfway:], x[halfway:] > usual + rise / 3)
     strength = sure(z, Z_HALF) * large(rise, half)
+    first, until = last_spell(t[halfway:], x[halfway:] > usual + rise / 3)
     return Shift(
         median(values[:k]),
         median(values[halfway + first :]),
@@ -147,10 +152,9 @@ def _foot(x: Floats, k: int, min_before: int) -> int:
 
 def last_spell(t: Floats, ill: NDArray[np.bool_]) -> tuple[int, float | None]:
     """The index at which the last spell of trouble began, and the time at which it ended, if it has."""
-    at = np.flatnonzero(ill)
-    if not len(at):
+    if not len(at := ill.nonzero()[0]):
         return 0, None
-    pauses = np.flatnonzero(np.diff(at) > OVER_SAMPLES)
+    pauses = (at[1:] - at[:-1] > OVER_SAMPLES).nonzero()[0]
     lengths = t[at[pauses + 1]] - t[at[pauses] + 1]
     long = pauses[lengths >= PAUSE_S]
     quiet = t[at[-1] + 1 :]
@@ -163,14 +167,14 @@ def ramp(t: Floats, values: Floats, floor: float, *, half: float = SIZE_HALF) ->
     """A climb that lasts to the end, where a bend fits the values better than any step. It may be of any age."""
     t, values = bucketed(t, values)
     n = len(t)
-    if n < MIN_BEFORE + MIN_RAMP or (latest := median(values[-3:])) <= values[: n // 2].mean() * (1 + MIN_NOISE):
+    if n < MIN_BEFORE + MIN_RAMP or (latest := median(values[-3:])) <= mean(values[: n // 2]) * (1 + MIN_NOISE):
         return None
 
     def from_each(terms: Floats) -> Floats:
         return terms[::-1].cumsum()[::-1][: n - MIN_RAMP]
 
     # Least squares of the values on max(0, t - bend), for every bend at once.
-    centred, bends, count = values - values.mean(), t[: n - MIN_RAMP], from_each(np.ones(n))
+    centred, bends, count = values - mean(values), t[: n - MIN_RAMP], from_each(np.ones(n))
     total = from_each(t) - count * bends
     variance = from_each(t * t) - 2 * bends * from_each(t) + count * bends**2 - total**2 / n
     covariance = from_each(t * centred) - bends * from_each(centred)

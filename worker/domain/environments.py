@@ -32,6 +32,8 @@ TRIAL_WORDS = {"demo", "sit", "int", "integration", "review", "pr", "mr", "ci", 
 
 
 def environment_label(labels: Mapping[str, str]) -> str | None:
+    if labels.keys().isdisjoint(ALL_LABELS):
+        return None
     stated = (label for label in LABELS if labels.get(label))
     implied = (label for label in AMBIGUOUS_LABELS if labels.get(label, "").lower() in SPELLINGS)
     return next(stated, None) or next(implied, None)

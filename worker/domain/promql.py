@@ -10,6 +10,8 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
+from worker.domain.masking import mask_text
+
 STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 TOKEN = re.compile(
     rf"""(?P<space>\s+|\#[^\n]*)
@@ -21,6 +23,8 @@ TOKEN = re.compile(
     |(?P<operator>[=!<>]=|[-+*/%^<>@(),])""",
     re.VERBOSE,
 )
+# A string with the label that it is compared to, which may say that it is a secret; a comment; or an open string.
+FREE_TEXT = re.compile(rf"""(?:(?:\b\w++|{STRING})\s*+[=!][=~]?\s*+)?(?:{STRING})|\#.*|["'`](?s:.*)""")
 LABEL_LISTS = {"by", "without", "on", "ignoring", "group_left", "group_right"}
 KEYWORDS = LABEL_LISTS | {"and", "or", "unless", "bool", "offset", "atan2"}
 COMPARISONS = {"==", "!=", "<", "<=", ">", ">="}
@@ -56,6 +60,7 @@ def quote(text: str) -> str:
     return json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False)
 
 
+@lru_cache(1024)
 def label(name: str) -> str:
     """A label name. Dotted and non-ASCII ones are quoted, as Prometheus 3 wants them."""
     return name if re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", name) else quote(name)
@@ -138,6 +143,16 @@ def kept_labels(query: str) -> Callable[[str], bool]:
     grouped = sum(word in ("by", "without") for word, _ in lists)
     plain = grouped == sum(text in AGGREGATIONS for text in texts) and MIXING.isdisjoint(texts)
     return lambda name: plain and all((name in names) == (word in ("by", "on")) for word, names in lists)
+
+
+def masked_start(query: str, characters: int) -> str:
+    """A secret can only stand in a string or a comment. Those repeat, while a union as a whole is slow to read."""
+    shown, done = "", 0
+    for match in FREE_TEXT.finditer(query):
+        shown, done = shown + query[done : match.start()] + mask_text(match[0]), match.end()
+        if len(shown) >= characters:
+            return shown[:characters]
+    return (shown + query[done:])[:characters]
 
 
 def label_in(matcher: str) -> str:

@@ -177,12 +177,15 @@ def _behind_exporter(name: str, metric: str) -> tuple[str, Kind]:
 
 
 def _is_relayed(labels: Mapping[str, str]) -> bool:
-    return "exported_job" in labels or any(RELAY.search(labels.get(name, "")) for name in TARGET_NAMES)
+    return "exported_job" in labels or any(RELAY.search(labels[name]) for name in TARGET_NAMES if name in labels)
 
 
 def first_label(labels: Mapping[str, str], candidates: Sequence[str]) -> str | None:
     """The first of the candidates that has a real value."""
-    return next((label for label in candidates if label in labels and not PLACEHOLDERS.fullmatch(labels[label])), None)
+    for label in candidates:
+        if label in labels and not PLACEHOLDERS.fullmatch(labels[label]):
+            return label
+    return None
 
 
 def first_value(labels: Mapping[str, str], candidates: Sequence[str]) -> str:

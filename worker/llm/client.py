@@ -2,7 +2,9 @@
 
 import json
 import re
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
 
 import httpx2
 import openai
@@ -28,33 +30,43 @@ UNREADABLE = (LangChainException, openai.OpenAIError, ValueError, TypeError, Loo
 THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 
 
+class _Call(NamedTuple):
+    extra: dict[str, Any]  # fields of the request
+    seconds: float
+    bill: Bill
+
+
+_call = ContextVar[_Call]("call")  # the libraries pass nothing of ours down to their transport
+
+
 class Client:
     def __init__(self, settings: LlmSettings) -> None:
         self._settings = settings
         self._backend = Backend("model", settings.http)
+        self._chat = self._chat_over(httpx2.Client(transport=_Relay(self._backend), trust_env=False))
+        self._structured = cache(
+            lambda kind, dialect: self._chat.with_structured_output(
+                dialect.schema(kind.wire), method=dialect.method, strict=dialect.method == "json_schema" or None
+            )
+        )
 
     def close(self) -> None:
         self._backend.close()
 
     def complete(self, prompt: Prompt, kind: type[R], dialect: Dialect, seconds: float, bill: Bill) -> R:
-        method, extra = (
-            dialect.method,
-            {dialect.tokens_field: self._settings.max_output_tokens, **self._settings.extra_body},
-        )
-        with httpx2.Client(transport=_Relay(self._backend, extra, seconds, bill), trust_env=False) as http:
-            chat = self._chat(http).with_structured_output(
-                dialect.schema(kind.wire), method=method, strict=True if method == "json_schema" else None
-            )
-            try:
-                return kind.model_validate(chat.invoke([("system", prompt.system), ("user", prompt.user)]))
-            except openai.APIConnectionError as error:  # the library's wrapping of what the relay raised
-                raise _unwrapped(error) from None
-            except ValidationError as error:
-                raise BadOutputError("the answer does not fit the schema", describe_invalid(error)) from None
-            except UNREADABLE:
-                raise BadOutputError("the answer is not the JSON that was asked for") from None
+        extra = {dialect.tokens_field: self._settings.max_output_tokens, **self._settings.extra_body}
+        chat = self._structured(kind, dialect)
+        _call.set(_Call(extra, seconds, bill))
+        try:
+            return kind.model_validate(chat.invoke([("system", prompt.system), ("user", prompt.user)]))
+        except openai.APIConnectionError as error:  # the library's wrapping of what the relay raised
+            raise _unwrapped(error) from None
+        except ValidationError as error:
+            raise BadOutputError("the answer does not fit the schema", describe_invalid(error)) from None
+        except UNREADABLE:
+            raise BadOutputError("the answer is not the JSON that was asked for") from None
 
-    def _chat(self, http: httpx2.Client) -> ChatOpenAI:
+    def _chat_over(self, http: httpx2.Client) -> ChatOpenAI:
         return ChatOpenAI(
             model=self._settings.model,
             temperature=self._settings.temperature,
@@ -77,15 +89,16 @@ class _Relay(httpx2.BaseTransport):
     proxies, keys, headers) has any effect.
     """
 
-    def __init__(self, backend: Backend, extra: dict[str, Any], seconds: float, bill: Bill) -> None:
-        self._backend, self._extra, self._seconds, self._bill = backend, extra, seconds, bill
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
-        body = self._extra | json.loads(request.read())
+        extra, seconds, bill = _call.get()
+        body = extra | json.loads(request.read())
         try:
-            reply = self._backend.send("POST", "/chat/completions", self._seconds, params={}, json=body)
+            reply = self._backend.send("POST", "/chat/completions", seconds, params={}, json=body)
         except BackendError as error:
-            self._bill.chargeable = not (error.status or error.retry)  # it may go on working after our time-out
+            bill.chargeable = not (error.status or error.retry)  # it may go on working after our time-out
             raise _failure(error) from None
         try:
             choice = reply["choices"][0]
@@ -93,9 +106,9 @@ class _Relay(httpx2.BaseTransport):
             content = message.get("content")
         except (TypeError, LookupError, AttributeError):
             raise ModelError("the reply is not a chat completion") from None
-        self._bill.input_tokens = _count(reply, "prompt_tokens")
-        self._bill.output_tokens = _count(reply, "completion_tokens")
-        self._bill.output = json.dumps(message, ensure_ascii=False)
+        bill.input_tokens = _count(reply, "prompt_tokens")
+        bill.output_tokens = _count(reply, "completion_tokens")
+        bill.output = json.dumps(message, ensure_ascii=False)
         if choice.get("finish_reason") == "length":
             raise BadOutputError("the answer was cut off (llm.max_output_tokens)", "Write much less.")
         if isinstance(content, str):

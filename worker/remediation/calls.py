@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
-import httpx
+import httpx2
 from pydantic import JsonValue
 
 from worker.domain.masking import mask_text
@@ -36,15 +36,15 @@ class HttpCall:
 
     def apply(self, target_state: str) -> str:
         headers = {name: value.get_secret_value() for name, value in self._action.headers.items()}
-        request = httpx.Request(self._action.method, self._url, headers=headers, json=self._body)
+        request = httpx2.Request(self._action.method, self._url, headers=headers, json=self._body)
         request.headers.setdefault("User-Agent", "sre-rca")
         try:
             response, _ = send_once(request, trust=self._trust(), seconds=self._timeout)
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             raise ActionError(f"could not connect: {str(error) or 'timed out'}") from None
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise OutcomeUnknownError(f"no answer came ({type(error).__name__})") from None
-        answer = f"HTTP {response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}"
+        answer = f"HTTP {response.status_code} {httpx2.codes.get_reason_phrase(response.status_code)}"
         if not response.is_success:
             raise (OutcomeUnknownError if response.status_code in GATEWAY_ERRORS else ActionError)(answer)
         return answer

@@ -8,7 +8,7 @@ from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 from typing import Literal
 
-import httpx
+import httpx2
 
 from worker.domain.errors import InputError
 from worker.domain.masking import mask_text
@@ -59,23 +59,23 @@ class Poster:
 
     def __call__(self, url: object, body: bytes, headers: Mapping[str, str]) -> bytes:
         headers = {"Content-Type": "application/json; charset=utf-8", "User-Agent": "sre-rca", **headers}
-        request = httpx.Request("POST", str(url), content=body, headers=headers)
+        request = httpx2.Request("POST", str(url), content=body, headers=headers)
         # HTTPS_PROXY applies to https only: chat is usually outside the network, and the proxy sees no content.
         use_proxy = request.url.scheme == "https"
         try:
             response, reply = send_once(
                 request, trust=self._trust, seconds=TIMEOUT_SECONDS, reply_bytes=MAX_REPLY_BYTES, use_proxy=use_proxy
             )
-        except (ImportError, ValueError, httpx.InvalidURL):
+        except (ImportError, ValueError, httpx2.InvalidURL):
             raise SinkError("HTTPS_PROXY or ALL_PROXY is not the address of an HTTP proxy", "setup") from None
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise SinkError(f"no answer: {type(error).__name__}", "outage") from None
         if not response.is_success:
             raise _refusal(response, reply)
         return reply
 
 
-def _refusal(response: httpx.Response, reply: bytes) -> SinkError:
+def _refusal(response: httpx2.Response, reply: bytes) -> SinkError:
     status, said = response.status_code, reply.decode(errors="replace").strip()
     text = f"HTTP {status}" + (f" {mask_text(said)}" if said.isidentifier() and len(said) < 60 else "")
     trouble = trouble_of(status)

@@ -2,7 +2,7 @@
 
 import ssl
 
-import httpx
+import httpx2
 
 from worker.domain.errors import InputError
 from worker.settings.sources import AccessSettings
@@ -26,15 +26,15 @@ class Access:
                 raise InputError("sigv4 needs the extra `aws`: pip install 'sre-rca[aws]'") from None
             self._signer = Signer(name, settings.sigv4)
 
-    def proxy(self) -> httpx.Proxy | None:
+    def proxy(self) -> httpx2.Proxy | None:
         if not (url := self._settings.proxy_url):
             return None
         if url.scheme == "http":
-            return httpx.Proxy(str(url))
+            return httpx2.Proxy(str(url))
         tls = ssl.create_default_context()  # not ours, as our certificate is for the server alone
         if self._settings.ca_file:
             tls.load_verify_locations(self._settings.ca_file)
-        return httpx.Proxy(str(url), ssl_context=tls)
+        return httpx2.Proxy(str(url), ssl_context=tls)
 
     def renew_certificate(self) -> None:
         """Such files are rotated, some daily. Call it from the thread that makes the connections."""
@@ -49,7 +49,7 @@ class Access:
             files = f"cert_file {certificate}" + f" with key_file {key}" * bool(key)
             raise InputError(f"{files} is not a PEM certificate with its own key, without a password") from None
 
-    def sign(self, request: httpx.Request) -> None:
+    def sign(self, request: httpx2.Request) -> None:
         """It may wait for new credentials."""
         if self._signer:
             self._signer.sign(request)

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote, urlencode
 
-import httpx
+import httpx2
 import stamina
 
 from worker.domain.alerts import digest
@@ -29,6 +29,7 @@ from worker.store.dispensable import Dispensable
 
 Parameters = Mapping[str, str | int | float | Sequence[str]]
 Decode = Callable[[bytearray], Any]  # raises ValueError
+Mask = Callable[[str, int], str]  # gives so many characters of a request, without its secrets
 
 ATTEMPTS = 3  # of one request
 RETRIES_PER_SESSION = 4  # so that a struggling backend does not get every request three times
@@ -73,11 +74,11 @@ class Backend:
             self._access = Access(name, settings)
         except InputError as error:
             raise InputError(f"bad setting: {name}: {error}") from None
-        self._client = httpx.AsyncClient(
+        self._client = httpx2.AsyncClient(
             verify=self._access.tls,
             proxy=self._access.proxy(),
             timeout=None,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
             trust_env=False,  # a proxy from the environment is not a configured address
         )
         self.slots = threading.Semaphore(settings.max_concurrent_requests)
@@ -118,8 +119,8 @@ class Backend:
             raise BackendError(self.name, "the client is closed")
         headers = self._headers()
         headers.update(content.pop("headers", {}))
-        query = httpx.QueryParams(self.settings.url.query).merge(dict(params))
-        request = httpx.Request(method, self.address + path, params=query, headers=headers, **content)
+        query = httpx2.QueryParams(self.settings.url.query).merge(dict(params))
+        request = httpx2.Request(method, self.address + path, params=query, headers=headers, **content)
         try:
             self._access.sign(request)
             response, body = asyncio.run_coroutine_threadsafe(self._exchange(request, seconds), self._loop).result()
@@ -134,7 +135,7 @@ class Backend:
         except (ValueError, RecursionError):
             raise BackendError(self.name, f"the reply is not JSON: is {self.address} the API's address?") from None
 
-    async def _exchange(self, request: httpx.Request, seconds: float) -> tuple[httpx.Response, bytearray]:
+    async def _exchange(self, request: httpx2.Request, seconds: float) -> tuple[httpx2.Response, bytearray]:
         self._access.renew_certificate()
         try:
             async with asyncio.timeout(seconds):
@@ -147,12 +148,12 @@ class Backend:
             raise BackendError(self.name, f"no full answer within {seconds:.3g} s") from None
         except zlib.error:
             raise BackendError(self.name, "the reply is not valid gzip") from None
-        except (httpx.TransportError, OSError) as error:
+        except (httpx2.TransportError, OSError) as error:
             way = self.address + " through proxy_url" * bool(self.settings.proxy_url)
             raise BackendError(self.name, f"no answer from {way}: {_reason(error)}", retry=True) from None
 
-    async def _read(self, response: httpx.Response) -> bytearray:
-        """Unpacks by itself, as httpx would inflate a whole chunk before its size could be checked."""
+    async def _read(self, response: httpx2.Response) -> bytearray:
+        """Unpacks by itself, as httpx2 would inflate a whole chunk before its size could be checked."""
         limit = int(self.settings.max_reply_mb * 1e6)
         gzip = zlib.decompressobj(wbits=31) if response.headers.get("Content-Encoding") == "gzip" else None
         body, received = bytearray(), 0
@@ -169,8 +170,8 @@ class Backend:
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
         await self._loop.shutdown_asyncgens()
 
-    def _headers(self) -> httpx.Headers:
-        headers = httpx.Headers({"Accept": "application/json", "User-Agent": "sre-rca"})
+    def _headers(self) -> httpx2.Headers:
+        headers = httpx2.Headers({"Accept": "application/json", "User-Agent": "sre-rca"})
         user, password = self._login()
         if token := self._token():
             headers["Authorization"] = f"Bearer {token}"
@@ -198,7 +199,7 @@ class Backend:
             raise BackendError(self.name, f"{path} must hold a token as one line of ASCII")
         return token
 
-    def _refusal(self, response: httpx.Response, body: bytearray, sent: httpx.Headers) -> BackendError:
+    def _refusal(self, response: httpx2.Response, body: bytearray, sent: httpx2.Headers) -> BackendError:
         status = response.status_code
         if status in (401, 403):
             detail = "check the credentials and the tenant header"
@@ -210,10 +211,10 @@ class Backend:
         retry: bool | float = status == 429 or status >= 500
         if retry and (wait := response.headers.get("Retry-After", "")).isdecimal():
             retry = max(float(wait), FIRST_WAIT_SECONDS) if float(wait) <= LONGEST_WAIT_SECONDS else False
-        cause = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip() + f": {detail}" * bool(detail)
+        cause = f"HTTP {status} {httpx2.codes.get_reason_phrase(status)}".strip() + f": {detail}" * bool(detail)
         return BackendError(self.name, cause, status=status, retry=retry)
 
-    def _without_secrets(self, text: str, sent: httpx.Headers) -> str:
+    def _without_secrets(self, text: str, sent: httpx2.Headers) -> str:
         """Some servers echo the request in their errors."""
         names = ("Authorization", "X-Amz-Security-Token", *self.settings.headers)
         values = [sent.get(name, "").rpartition(" ")[2] for name in names]
@@ -270,9 +271,17 @@ class Session:
         """The same for a reply that is not JSON. `headers` replace the backend's own."""
         return str(self._request("GET", path, params, as_text=True, headers=headers))
 
-    def post(self, path: str, *, form: Parameters | None = None, body: Any = None, decode: Decode = json.loads) -> Any:
+    def post(
+        self,
+        path: str,
+        *,
+        form: Parameters | None = None,
+        body: Any = None,
+        decode: Decode = json.loads,
+        mask: Mask = masked_start,
+    ) -> Any:
         """The same for a form or a JSON body. Only for requests that read, since it may be sent again."""
-        return self._request("POST", path, {}, form, body, decode=decode)
+        return self._request("POST", path, {}, form, body, mask, decode=decode)
 
     def _request(
         self,
@@ -281,11 +290,12 @@ class Session:
         params: Parameters,
         form: Parameters | None = None,
         body: Any = None,
+        mask: Mask = masked_start,
         **options: Any,
     ) -> Any:
         parts = [method, path, *(f"{name}={value}" for name, value in {**params, **(form or {})}.items())]
         text = " ".join(parts if body is None else [*parts, json.dumps(body, ensure_ascii=False)])
-        text = masked_start(text, AUDITED_CHARACTERS) + "…" * (len(text) > AUDITED_CHARACTERS)
+        text = mask(text, AUDITED_CHARACTERS) + "…" * (len(text) > AUDITED_CHARACTERS)
         for attempt in stamina.retry_context(
             on=self._should_retry,
             attempts=ATTEMPTS,
@@ -353,12 +363,12 @@ def expect_answers(calls: list[Call]) -> None:
 
 
 def _bare(url: str) -> str:
-    return str(httpx.URL(url).copy_with(userinfo=b"", query=None, fragment=None)).rstrip("/")
+    return str(httpx2.URL(url).copy_with(userinfo=b"", query=None, fragment=None)).rstrip("/")
 
 
 def _reason(error: BaseException) -> str:
-    """The innermost cause, since httpx's own text is often empty or "All connection attempts failed"."""
-    if isinstance(error, httpx.ProtocolError):  # its text may quote what the server sent
+    """The innermost cause, since httpx2's own text is often empty or "All connection attempts failed"."""
+    if isinstance(error, httpx2.ProtocolError):  # its text may quote what the server sent
         return "the connection was cut, or the reply is not HTTP"
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted: {error.verify_message} (ca_file)"
@@ -370,7 +380,7 @@ def _reason(error: BaseException) -> str:
     return _reason(inner) if inner and not isinstance(error, ssl.SSLError) else str(error) or type(error).__name__
 
 
-def _message(response: httpx.Response, body: bytearray) -> str:
+def _message(response: httpx2.Response, body: bytearray) -> str:
     if "html" in response.headers.get("Content-Type", ""):
         return ""
     try:

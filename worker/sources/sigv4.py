@@ -2,7 +2,7 @@
 
 from urllib.parse import quote, urlencode
 
-import httpx
+import httpx2
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
@@ -23,7 +23,7 @@ class Signer:
         self._session = Session(profile=settings.profile)
         self._session.set_config_variable("region", settings.region)  # for STS, where a role is assumed
 
-    def sign(self, request: httpx.Request) -> None:
+    def sign(self, request: httpx2.Request) -> None:
         try:
             if (credentials := self._session.get_credentials()) is None:
                 raise NoCredentialsError

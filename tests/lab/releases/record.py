@@ -13,7 +13,7 @@ from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from tests.lab.releases.cases import cases
 from tests.lab.releases.estate import Estate
@@ -88,7 +88,7 @@ def record(chosen, baseline):
         prometheus = PrometheusServer(folder, scrape_configs=configs, rules=rules, interval=f"{SCRAPE_SECONDS}s")
         prometheus.options["start_new_session"] = True
         stack.enter_context(prometheus)
-        api = stack.enter_context(httpx.Client(base_url=f"{prometheus.url}/api/v1", timeout=120, trust_env=False))
+        api = stack.enter_context(httpx2.Client(base_url=f"{prometheus.url}/api/v1", timeout=120, trust_env=False))
         since = time.time() + SETTLE_SECONDS
         starts = {case.name: since + baseline + case.delay for case in chosen}
         for name, estate in waiting.items():

@@ -8,7 +8,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-import httpx
+import httpx2
 
 from tests.lab.record import _steps
 from tests.lab.releases.record import SCRAPE_SECONDS
@@ -67,7 +67,7 @@ def replay(case, client, interval=SCRAPE_SECONDS):
         prometheus.command.append("--web.enable-remote-write-receiver")
         with prometheus, Investigations(prometheus={"url": prometheus.url}) as investigate:
             body = b"".join(_field(1, _series(*series, interval)) for series in _scraped(case, interval))
-            httpx.post(
+            httpx2.post(
                 f"{prometheus.url}/api/v1/write", content=_snappy(body), timeout=120, trust_env=False
             ).raise_for_status()
             changes = [*investigate.sources.changes, PostedChanges(Changes(client), one_cluster=True)]

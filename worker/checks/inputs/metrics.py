@@ -12,7 +12,7 @@ from worker.checks.inputs.base import ByReplica, Telemetry
 from worker.detect.metric_shifts import is_old, series_shifts
 from worker.detect.replicas import Fleet, fleets_of
 from worker.detect.series import LATENCIES, Series, read_series, start_counters_at_zero
-from worker.detect.shifts import Floats, Shift, median, step_of
+from worker.detect.shifts import Floats, Shift, mean, median, step_of
 from worker.detect.spells import spell_above
 from worker.domain.entities import Entity, Kind
 from worker.domain.evidence import Effect, Finding
@@ -72,7 +72,7 @@ class Metrics(Telemetry):
             by_subject, means = defaultdict(list), defaultdict(list)
             for series in part:
                 by_subject[series.subject].append(series)
-                means[series.kind, series.unit].append(float(series.values.mean()))
+                means[series.kind, series.unit].append(mean(series.values))
             typical = {key: fmean(values) for key, values in means.items()}
             grid = max((series.t for series in part), key=len, default=None)
             for name, own in by_subject.items() if grid is not None else ():

@@ -114,10 +114,9 @@ class Api:
     def query_range(self, query: str, grid: Grid) -> list[Series]:
         # Without `nocache`, VictoriaMetrics moves the points onto multiples of the step, and the newest is lost.
         times = {"start": grid.start, "end": grid.end, "step": grid.step, "nocache": 1}
+        form: Parameters = {**times, "timeout": self._timeout, "query": query}
         data = self._data(
-            self._session.post(
-                "/api/v1/query_range", form={**times, "timeout": self._timeout, "query": query}, decode=_range_reply
-            )
+            self._session.post("/api/v1/query_range", form=form, decode=_range_reply, mask=promql.masked_start)
         )
         try:
             found = [_series(item, grid.end) for item in data.result or ()]
@@ -167,19 +166,19 @@ def _range_reply(body: bytearray) -> _RangeReply | None:
         return None
 
 
-def _numbers(text: bytes) -> NDArray[np.float64]:
-    """Straight from the reply's text: a list and a string for each sample took most of a reading's time and memory."""
-    try:
-        return np.array(_NUMBERS.decode(b"[%b]" % text))
-    except ValueError:  # NaN and Inf are not JSON
-        return np.array(text.split(b","), np.float64)
-
-
 def _series(item: _Samples, end: int) -> Series:
-    times, values = _numbers(bytes(item.values).translate(None, b'[]" \n').removeprefix(b"null")).reshape(-1, 2).T
-    usable = np.isfinite(values) & (times > 0) & (times <= end)
+    """Straight from the reply's text: a list and a string for each sample took most of a reading's time and memory."""
+    text = bytes(item.values).translate(None, b'[]" \n').removeprefix(b"null")
+    try:
+        numbers = _NUMBERS.decode(b"[%b]" % text)
+        pairs = np.fromiter(numbers, np.float64, len(numbers)).reshape(-1, 2)
+    except ValueError:  # NaN and Inf are not JSON
+        pairs = np.array(text.split(b","), np.float64).reshape(-1, 2)
+        pairs = pairs[np.isfinite(pairs[:, 1])]
+    if len(pairs) and not 0 < pairs[0, 0] <= pairs[-1, 0] <= end:
+        pairs = pairs[(pairs[:, 0] > 0) & (pairs[:, 0] <= end)]
     # VictoriaMetrics leaves a label empty where Prometheus leaves it out.
-    return Series({name: value for name, value in item.metric.items() if value}, times[usable], values[usable])
+    return Series({name: value for name, value in item.metric.items() if value}, pairs[:, 0], pairs[:, 1])
 
 
 def _quoted(text: object) -> str:

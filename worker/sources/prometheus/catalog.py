@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from functools import cache
 from typing import Any
 
@@ -44,7 +44,7 @@ def family_of(signal: MetricSignal) -> str:
     return f"{first.partition('_')[0]}_ {lists} {of_host}"
 
 
-def present(catalog: Catalog, metrics: set[str], *, later: bool = False) -> Catalog:
+def present(catalog: Catalog, metrics: Set[str], *, later: bool = False) -> Catalog:
     """The signals that may have data, given the names of the metrics that exist, or that did a while ago (`later`).
 
     Since then, the first failure may have made a counter of an exporter that was there, or one of the user's own.
@@ -62,7 +62,7 @@ def present(catalog: Catalog, metrics: set[str], *, later: bool = False) -> Cata
     return {group: signals for group, signals in kept.items() if signals}
 
 
-def unread_families(catalog: Catalog, metrics: set[str]) -> list[str]:
+def unread_families(catalog: Catalog, metrics: Set[str]) -> list[str]:
     def family(name: str) -> str:
         return name.partition("_")[0]
 
@@ -71,11 +71,10 @@ def unread_families(catalog: Catalog, metrics: set[str]) -> list[str]:
     return [f"{name}_*" for name, _ in Counter(own).most_common() if name not in read]
 
 
-def _exists(signal: MetricSignal, metrics: set[str]) -> bool:
+def _exists(signal: MetricSignal, metrics: Set[str]) -> bool:
     # A counter of errors need not exist before the first error.
     needed = [signal.per] if signal.per and signal.kind == "errors" else [signal.query, signal.per]
-    names = [promql.metric_names(query) for query in needed if query]
-    return all(not each or not metrics.isdisjoint(each) for each in names)
+    return not any(query and (names := promql.metric_names(query)) and metrics.isdisjoint(names) for query in needed)
 
 
 def _checked(signal: MetricSignal) -> MetricSignal:

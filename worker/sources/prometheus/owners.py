@@ -12,11 +12,11 @@ from worker.domain.names import Names
 from worker.domain.resolve import ANY_POD, POD_LABELS, Naming, callee_of, first_label, first_value, is_address, resolve
 from worker.domain.scope import Scope
 from worker.settings.sources import MetricSignal, PrometheusSettings
-from worker.sources.prometheus.api import TAG
 from worker.sources.prometheus.queries import workload_label
 
 HOST_NAMES, SCRAPED_TWICE = "node_name", "scraped_twice"  # signals that say whose the others are
 ABOUT_OWNERS = (HOST_NAMES, SCRAPED_TWICE)
+WORKLOAD_LABELS = {workload_label(pod): pod for pod in POD_LABELS}
 UPSTREAM = re.compile(r"^(be|bk|backend)[-_]|[-_](backends?|back|be|servers|pool|cluster|upstream|service)$")
 
 
@@ -51,11 +51,12 @@ class Owners:
         settings: PrometheusSettings,
     ) -> None:
         """Without a scope it gives entities, and no names."""
-        self._settings, self._metrics = settings, dict[str, str]()
+        self._settings, self._families = settings, dict[str, tuple[str, str]]()
         self._services_of: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._prefixes: dict[str, set[str]] = defaultdict(set)
         self._twice: dict[Entity, list[tuple[str, ...]]] = defaultdict(list)
         self._known: dict[object, _Said | None] = {}
+        self._owners: dict[object, Owner | None] = {}
         self._aliases = dict(settings.rename)
         said = [(signal, labels, own) for signal, labels in everything if (own := self._said(signal, labels))]
         for signal, labels, own in said:
@@ -69,7 +70,8 @@ class Owners:
             elif signal.name == SCRAPED_TWICE:
                 self._twice[own.entity._replace(kind="service")].append(_scrape(labels))
         self._served = {own.entity[:2] for signal, _, own in said if not own.peer}
-        self.entities = {self._entity(own.entity, own, s) for s, _, own in said if s.name not in ABOUT_OWNERS}
+        distinct = {(own, bool(s.service_labels)): s for s, _, own in said if s.name not in ABOUT_OWNERS}
+        self.entities = {self._entity(own.entity, own, signal) for (own, _), signal in distinct.items()}
         self._scope = scope
 
     @cached_property
@@ -93,6 +95,11 @@ class Owners:
         """None for a series that says nothing of it, is of another environment, or is the copy of another."""
         if signal.name in ABOUT_OWNERS or not (own := self._said(signal, labels)):
             return None
+        if (key := (own, bool(signal.service_labels), _scrape(labels))) not in self._owners:
+            self._owners[key] = self._owner(signal, labels, own)
+        return self._owners[key]
+
+    def _owner(self, signal: MetricSignal, labels: Mapping[str, str], own: _Said) -> Owner | None:
         entity = self._entity(own.entity, own, signal)
         peer = own.peer and self.names.of_callee(self._entity(self._upstream(own.peer), own, signal), entity)
         copies, deciding = sorted(self._twice.get(own.entity._replace(kind="service"), ())), own.labels
@@ -123,11 +130,11 @@ class Owners:
 
     def _said(self, signal: MetricSignal, grouped: Mapping[str, str]) -> _Said | None:
         """Most signals of an exporter have the same labels, so each set of them is resolved once."""
-        if signal.name not in self._metrics:
-            self._metrics[signal.name] = next(iter(promql.metrics_in(signal.query)), "").partition("_")[0] + "_"
-        lists = (signal.service_labels, signal.namespace_labels, signal.peer_labels, signal.peer_namespace_labels)
-        labels = tuple(pair for pair in grouped.items() if pair[0] != TAG)
-        key = (lists, labels, self._metrics[signal.name], signal.name == HOST_NAMES, signal.kind.startswith("host_"))
+        if signal.name not in self._families:
+            metric = next(iter(promql.metrics_in(signal.query)), "").partition("_")[0] + "_"
+            lists = (signal.service_labels, signal.namespace_labels, signal.peer_labels, signal.peer_namespace_labels)
+            self._families[signal.name] = metric, f"{lists} {signal.name == HOST_NAMES} {signal.kind[:5] == 'host_'}"
+        key = (self._families[signal.name], *grouped.items())
         if key not in self._known:
             self._known[key] = self._resolve(signal, grouped)
         return self._known[key]
@@ -136,7 +143,7 @@ class Owners:
         settings, of_host = self._settings, signal.kind.startswith("host_") or signal.name == HOST_NAMES
         labels = {
             **grouped,
-            **{pod: grouped[name] + ANY_POD for pod in POD_LABELS if (name := workload_label(pod)) in grouped},
+            **{pod: grouped[name] + ANY_POD for name, pod in WORKLOAD_LABELS.items() if name in grouped},
         }
         service_labels = signal.service_labels or (*settings.service_labels, "instance")
         if signal.name == HOST_NAMES:  # as the other series of that host have it
@@ -144,7 +151,7 @@ class Owners:
         namespace_labels = () if of_host else signal.namespace_labels or settings.namespace_labels
         kind: Kind = "node" if of_host else "volume" if service_labels[0] == "persistentvolumeclaim" else "service"
         naming = Naming(service_labels, namespace_labels, settings.cluster_labels, settings.rename)
-        entity, deciding = resolve(labels, naming, self._metrics[signal.name], kind)
+        entity, deciding = resolve(labels, naming, self._families[signal.name][0], kind)
         peer = callee_of(first_value(labels, signal.peer_labels))
         if not entity.name or (signal.peer_labels and not peer):
             return None

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from worker.domain import promql
@@ -55,6 +56,7 @@ class Planner:
         signals = [signal.model_dump() for signals in catalog.values() for signal in signals]
         name = digest(FORMAT, told, settings.username, str(settings.token_file), tenants, signals)
         self.inventories = Inventories(name, lambda api, fence, end: take(api, catalog, settings, fence, end))
+        self._present = lru_cache(8)(partial(present, catalog))
         self._strange: dict[str, float] = {}  # by name: until when
 
     def plan(self, api: Api, scope: Scope, *, whole: bool = False) -> Plan:
@@ -76,7 +78,7 @@ class Planner:
         near = inventory.estate.neighbourhood(scope)
         home = near.home if near.whole_home else ""
         selection = Selection(inventory, self._settings, near.followed, near.around, home, scope.environment, whole)
-        catalog = present(self._catalog, inventory.metrics, later=inventory.taken < asked_at)
+        catalog = self._present(frozenset(inventory.metrics), later=inventory.taken < asked_at)
         try:
             if not whole:
                 self._complete(api, scope, Plan(selection, catalog, pace), near)

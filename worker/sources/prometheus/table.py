@@ -39,8 +39,8 @@ def signal_samples(answer: Answer, series: Owned, per: Owned) -> list[Samples]:
         totals = _combined(per, "sum").items()
         values = {ends: _ratio(values.get(ends, NONE), total, signal.kind == "errors") for ends, total in totals}
     if signal.unit == "share":  # extrapolated rates overshoot a little
-        most = 1 if signal.kind != "saturation" else None
-        values = {ends: (times, own.clip(0, most)) for ends, (times, own) in values.items()}
+        most = 1 if signal.kind != "saturation" else np.inf
+        values = {ends: (times, np.minimum(np.maximum(own, 0), most)) for ends, (times, own) in values.items()}
     return [
         Samples(service, signal.name, signal.kind, signal.unit, peer, times, own)
         for (service, peer), (times, own) in values.items()
@@ -74,6 +74,8 @@ def _merged(many: list[Points], how: str) -> Points:
 def _ratio(part: Points, total: Points, absent_is_zero: bool) -> Points:
     """No series of errors yet means no errors so far."""
     times, totals = total
+    if times.tobytes() == part[0].tobytes() and np.count_nonzero(totals > 0) == len(totals):  # as nearly all are
+        return times, part[1] / totals
     values = np.full(len(times), 0.0 if absent_is_zero else np.nan)
     if len(part[0]):
         at = part[0][:-1].searchsorted(times)
