@@ -42,9 +42,9 @@ ESTATE = SHARED / "estate" / "estate.py"
 class Side(ExitStack):
     """A checkout's worker, with a Redis and a model of its own."""
 
-    def __init__(self, checkout, folder, sources):
+    def __init__(self, checkout, folder, sources, modules=False):
         super().__init__()
-        self.stack = self.enter_context(stack_in(folder))
+        self.stack = self.enter_context(stack_in(folder, modules=modules))
         model = self.enter_context(Process([sys.executable, "-c", MODEL], self.stack.folder / "model", cwd=checkout))
         port, llm = free_port(), json.loads(until(lambda: model.output))
         told = {"llm": json.dumps(llm), "worker__metrics_port": port, "worker__share_in_storms": False, **sources}
@@ -70,8 +70,8 @@ class Side(ExitStack):
         return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.worker.child.pid}/status").read_text())[1]) / 1024
 
 
-def compare(name, other, folder, sources, cases):
-    with Side(ROOT, folder, sources) as ours, Side(other, folder, sources) as theirs:
+def compare(name, other, folder, sources, cases, modules=False):
+    with Side(ROOT, folder, sources, modules) as ours, Side(other, folder, sources, modules) as theirs:
         first, *rest = [[side.investigate(case) for side in (ours, theirs)] for case in cases]
         for side in (ours, theirs):
             side.investigate(*cases[:AT_ONCE])
@@ -108,6 +108,7 @@ def estate(other, folder, count, seed, size):
     with PrometheusServer(folder) as prometheus:
         sources = {"sources__prometheus__url": prometheus.url}
         compare(f"an estate of {size}", other, folder, sources, [(sent, culprit.name)] * count)
+        compare("the same, with the official saver", other, folder, sources, [(sent, culprit.name)] * count, True)
 
 
 def main(other, alerts="20", seed="1"):

@@ -6,10 +6,11 @@ thread has a ledger here, a set of its keys' names, and history and deletion rea
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any, cast
 
+import orjson
 import redis
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -22,6 +23,7 @@ from langgraph.checkpoint.base import (
     get_checkpoint_id,
 )
 from langgraph.checkpoint.redis import RedisSaver
+from langgraph.checkpoint.redis.jsonplus_redis import JsonPlusRedisSerializer
 from langgraph.checkpoint.redis.key_registry import CheckpointKeyRegistry
 from redisvl.exceptions import RedisSearchError  # type: ignore[import-untyped]
 
@@ -36,13 +38,23 @@ for _, key in ipairs(KEYS) do redis.call('EXPIRE', key, ARGV[1]) end
 """
 
 
+class _Serializer(JsonPlusRedisSerializer):
+    """The library looks at every value in Python for the few types that need a marker. Plain JSON has none."""
+
+    def _preprocess_redis_json(self, obj: Any, **options: Any) -> Any:
+        with suppress(TypeError):
+            orjson.dumps(obj, option=orjson.OPT_PASSTHROUGH_DATACLASS)
+            return obj
+        return super()._preprocess_redis_json(obj, **options)
+
+
 class OfficialSaver(RedisSaver):
     """Safe to share between threads. Raises the server's `ResponseError` where it cannot have the indexes."""
 
     def __init__(self, client: redis.Redis) -> None:
         # No `ttl`: the library logs and forgets an expiry that fails, so `_writing` sets them.
         super().__init__(redis_client=client)
-        self._client = client
+        self.serde, self._client = _Serializer(), client
         self._enter = client.register_script(ENTER)
         self.setup()
 

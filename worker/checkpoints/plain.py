@@ -10,11 +10,11 @@ Fields of another version are ignored, so a thread that was begun in another for
 """
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Iterator, Sequence
 from itertools import islice
 from typing import Any, cast
 
+import orjson
 import redis
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -141,7 +141,7 @@ class PlainSaver(BaseCheckpointSaver[int]):
 
     def _read(self, thread_id: str) -> Fields:
         stored = cast(dict[bytes, bytes], self._client.hgetall(keys.checkpoints(thread_id)))
-        named = ((json.loads(field), value) for field, value in stored.items())
+        named = ((orjson.loads(field), value) for field, value in stored.items())
         return {tuple(name[1:]): value for name, value in named if name[0] == FORMAT}
 
     def _assemble(self, fields: Fields, thread_id: str, namespace: str, checkpoint_id: str) -> CheckpointTuple:
@@ -169,8 +169,8 @@ class PlainSaver(BaseCheckpointSaver[int]):
         return self.serde.loads_typed((encoding.decode(), data))
 
 
-def _field(*parts: str | int | None) -> str:
-    return json.dumps([FORMAT, *parts], separators=(",", ":"))
+def _field(*parts: str | int | None) -> bytes:
+    return orjson.dumps([FORMAT, *parts])
 
 
 def _address(config: RunnableConfig) -> tuple[str, str]:

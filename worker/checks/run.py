@@ -1,7 +1,7 @@
 """Runs the checks on what was read, and keeps a short list of what they find."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -54,17 +54,19 @@ def observe(
 
 
 def run_checks(inputs: Iterable[object], own_checks: Sequence[Check] = ()) -> Iterator[Finding]:
-    checks = (*built_in().values(), *own_checks)
-    checks_of: Callable[[type], list[Check]] = cache(
-        lambda kind: [check for check in checks if issubclass(kind, check.needs)]
-    )
     for given in inputs:
-        for check in checks_of(type(given)):
+        kind: type = type(given)
+        for check in (*_built_in_for(kind), *(own for own in own_checks if isinstance(given, own.needs))):
             for finding in check.find(given):
                 finding.check, finding.symptom, finding.fault = check.id, check.symptom, finding.fault or check.fault
                 finding.effect = check.effect if finding.effect == Effect.NONE else finding.effect
                 finding.strength = round(finding.strength, 6)
                 yield finding
+
+
+@cache
+def _built_in_for(kind: type) -> list[Check]:
+    return [check for check in built_in().values() if issubclass(kind, check.needs)]
 
 
 def shortlist(
@@ -75,7 +77,7 @@ def shortlist(
     for finding in sorted(found, key=lambda f: (-f.strength, f.onset.timestamp() if f.onset else 0, f.summary)):
         if finding.strength < MIN_STRENGTH:
             break
-        draft = finding if isinstance(finding, Draft) else Draft.model_construct(**dict(finding))
+        draft = finding if isinstance(finding, Draft) else Draft.model_validate(vars(finding))
         key = (draft.subject, draft.symptom, draft.peer, draft.caller, draft.variant)
         own = draft.subject == topology.subject and counts[-1] < MAX_OWN
         distance = -1 if own else distances.get(draft.subject, 1)
@@ -85,7 +87,7 @@ def shortlist(
             continue
         seen.update([key] if draft.variant is not None else [])
         counts[distance] += 1
-        fields = {name: getattr(draft, name) for name in Finding.model_fields} | dict(stamp)
+        fields = vars(draft) | dict(stamp)
         if draft.subject_kind == "service":
             fields["subject_kind"] = topology.entity(draft.subject).subject_kind
         kept.append(whole := Finding.model_validate(fields | {"id": f"{initial}{len(kept) + 1}"}))

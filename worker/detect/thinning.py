@@ -21,4 +21,4 @@ def thinned(times: Floats, values: Floats, onset: float | None) -> list[tuple[fl
         ranked, ends = rest[np.lexsort((values[rest], np.repeat(np.arange(parts), sizes)))], sizes.cumsum()
         kept += [*ranked[ends - sizes].tolist(), *ranked[ends - 1].tolist()]
         kept.sort()
-    return [(round(t, 3), value) for t, value in zip(times[kept].tolist(), values[kept].tolist(), strict=True)]
+    return list(zip(times[kept].round(3).tolist(), values[kept].tolist(), strict=True))

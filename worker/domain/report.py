@@ -1,5 +1,6 @@
 """The report that a thread ends in, and its parts."""
 
+from functools import cache
 from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, model_validator
@@ -213,4 +214,10 @@ class Report(BaseModel):
 
 
 def _at_default(part: BaseModel) -> set[str]:
-    return {name for name, field in type(part).model_fields.items() if getattr(part, name) == field.default}
+    values = vars(part)
+    return {name for name, default in _defaults(type(part)) if values[name] == default}
+
+
+@cache
+def _defaults(kind: type[BaseModel]) -> list[tuple[str, object]]:
+    return [(name, field.default) for name, field in kind.model_fields.items()]

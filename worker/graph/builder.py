@@ -22,7 +22,7 @@ from worker.graph.nodes.synthesizer import synthesizer
 from worker.graph.nodes.triage import triage
 from worker.graph.nodes.writeback import writeback
 from worker.graph.services import Services
-from worker.graph.state import SPECIALISTS, RcaState
+from worker.graph.state import SPECIALISTS, RcaState, news
 
 Graph = CompiledStateGraph[RcaState, Services, RcaState, RcaState]
 Node = Callable[[RcaState, Runtime[Services]], RcaState]
@@ -39,7 +39,7 @@ def build_graph(saver: BaseCheckpointSaver[Any] | None = None) -> Graph:
         graph.add_node(node.__name__, _timed(node))
 
     graph.add_edge(START, "triage")
-    graph.add_conditional_edges("triage", lambda state: state["need_full_dag"], {True: "recall", False: END})
+    graph.add_conditional_edges("triage", lambda state: state.get("need_full_dag", False), {True: "recall", False: END})
     for specialist in SPECIALISTS:
         graph.add_edge("recall", specialist)
     graph.add_edge(list(SPECIALISTS), "rank")
@@ -62,6 +62,6 @@ def _timed(node: Node) -> Any:
             update = node(state, runtime)
         step = Step(node=node.__name__, started_at=started_at, seconds=round(time.perf_counter() - started, 4))
         runtime.context.meter.node_finished(step.node, step.seconds)
-        return {**update, "path": [step.model_dump(mode="json")]}
+        return {**news(update, state), "path": [step.model_dump(mode="json")]}
 
     return run

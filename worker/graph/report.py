@@ -42,11 +42,11 @@ def computed_conclusion(state: RcaState) -> Conclusion:
     )
 
 
-def standing_advice(state: RcaState) -> list[str]:
+def standing_advice(state: RcaState, computed: Conclusion | None = None) -> list[str]:
     lead = Alert.model_validate(state["alerts"][0])
-    computed = computed_conclusion(state).recommended_actions
+    steps = (computed or computed_conclusion(state)).recommended_actions
     linked = [] if state.get("runbooks") else notices.runbook_link(lead)
-    return list(dict.fromkeys([*notices.advice(lead), *computed, *linked]))
+    return list(dict.fromkeys([*notices.advice(lead), *steps, *linked]))
 
 
 def build_report(state: RcaState) -> Report:
@@ -56,11 +56,11 @@ def build_report(state: RcaState) -> Report:
     lead = Alert.model_validate(state["alerts"][0])
     if summary := reason_to_skip(lead):
         return Report.model_validate(facts | {"status": "skipped", "summary_for_human": summary})
-    if not state["need_full_dag"]:
+    if not state.get("need_full_dag", False):
         told = {"summary_for_human": " ".join(notices.meaning(lead)), "recommended_actions": notices.advice(lead)}
         return Report.model_validate(facts | told | {"status": "inconclusive"})
 
-    observations, neighbours, passed = coverage_in(state), neighbours_in(state), state["critique_passed"]
+    observations, neighbours, passed = coverage_in(state), neighbours_in(state), state.get("critique_passed", False)
     conclusion = Conclusion.model_validate(state["conclusion"]) if passed else computed_conclusion(state)
     gaps = [*gaps_of(observations), *_writing_gaps(state, conclusion)]
     notes, case = _notes(lead), case_in(state)
@@ -76,7 +76,7 @@ def build_report(state: RcaState) -> Report:
             "hypotheses": hypotheses,
             "claims": conclusion.claims,
             "changes": diagnosis_in(state).changes,
-            "alert_answers": state["alert_answers"],
+            "alert_answers": state.get("alert_answers", []),
             "possible_causes": conclusion.possible_causes,
             "question": question_in(state) or None,
             "answer": conclusion.answer,
@@ -86,8 +86,8 @@ def build_report(state: RcaState) -> Report:
             "gaps": gaps,
             "checked": [seen.checked for seen in observations if seen.checked],
             "notes": notes,
-            "runbooks": state["runbooks"],
-            "similar_cases": state["similar_cases"],
+            "runbooks": state.get("runbooks", []),
+            "similar_cases": state.get("similar_cases", []),
             "critique": Critique(
                 passed=passed,
                 retries=state["retry_count"] - (not passed),
@@ -103,7 +103,7 @@ def build_report(state: RcaState) -> Report:
 
 def _writing_gaps(state: RcaState, conclusion: Conclusion) -> list[Gap]:
     gaps = [*inquiry_in(state).gaps, *map(Gap.model_validate, state.get("model_gaps", []))]
-    if not state["critique_passed"]:
+    if not state.get("critique_passed", False):
         reason = f" ({reason})" if (reason := state.get("critique_reason")) else ""
         detail = f"The critic rejected the written conclusion{reason}; this report carries the computed one."
         gaps.append(Gap(source="critic", kind="rejected", detail=detail))
@@ -116,9 +116,9 @@ def _writing_gaps(state: RcaState, conclusion: Conclusion) -> list[Gap]:
 
 def _problems(state: RcaState) -> list[str]:
     """The critic's feedback to a model quotes what it rejected, so only its reason is published."""
-    if state.get("model_calls") and state["critique_problems"]:
+    if state.get("model_calls") and state.get("critique_problems", []):
         return [state["critique_reason"]]
-    return state["critique_problems"]
+    return state.get("critique_problems", [])
 
 
 def _model_use(state: RcaState, conclusion: Conclusion) -> ModelUse | None:
@@ -156,6 +156,8 @@ def model_audit(calls: Sequence[ModelCall]) -> list[Call]:
 
 def _actions(state: RcaState, conclusion: Conclusion) -> list[str]:
     """A model adds to the computed advice, and cannot take any of it away."""
+    if conclusion.author == "template":
+        return standing_advice(state, conclusion)
     if conclusion.discovered and not case_in(state).cause:  # so the weak leads are not where to start
         return standing_advice(state | {"diagnosis": {}})
     return list(dict.fromkeys([*standing_advice(state), *conclusion.recommended_actions]))

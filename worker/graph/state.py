@@ -2,11 +2,12 @@
 
 import operator
 import threading
-from typing import Annotated, Any, Literal, Self, TypedDict
+from typing import Annotated, Any, Literal, Self, TypedDict, cast, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from worker.domain.alerts import ASK, ORDINARY, Alert
+from worker.domain.entities import Entity
 from worker.domain.evidence import Call, Diagnosis, Finding, Gap, Hypothesis, Observation
 from worker.domain.notices import notice_of
 from worker.domain.report import ModelCall, Neighbour, Passage
@@ -21,13 +22,14 @@ Json = dict[str, Any]
 FindingField = Literal["metric_finding", "trace_finding", "log_finding", "deploy_finding"]
 
 # Raise it when a checkpoint of the previous graph cannot be resumed: such threads then start afresh.
-GRAPH_VERSION = 3
+GRAPH_VERSION = 4
 SPECIALISTS: dict[str, FindingField] = {
     "metric_sp": "metric_finding",
     "trace_sp": "trace_finding",
     "log_sp": "log_finding",
     "deploy_sp": "deploy_finding",
 }
+FINDINGS, ENTITIES = TypeAdapter(list[Finding]), TypeAdapter(dict[str, Entity])
 _last = threading.local()  # the evidence that this thread has read last
 
 
@@ -58,6 +60,8 @@ class Inquiry(Results):
 
 
 class RcaState(TypedDict, total=False):
+    """A field is absent until it has a value that is not empty, false or zero."""
+
     graph_version: int
     thread_id: str
     cluster: str
@@ -77,6 +81,7 @@ class RcaState(TypedDict, total=False):
     log_finding: Json
     deploy_finding: Json
     research_finding: list[Json]
+    researched: bool
     inquiry: Json  # the model's research
     model_calls: Annotated[list[Json], operator.add]  # the budgets count from these, so a resume renews none
     model_gaps: Annotated[list[Json], operator.add]
@@ -97,14 +102,26 @@ class RcaState(TypedDict, total=False):
     path: Annotated[list[Json], operator.add]
 
 
+SUMMED = {name for name, kind in RcaState.__annotations__.items() if operator.add in get_args(kind)}
+
+
+def news(update: RcaState, state: RcaState) -> RcaState:
+    """The part of a node's result that changes anything. A saver stores each field that is written by itself."""
+    kept = {
+        name: value
+        for name, value in update.items()
+        if (value if name in SUMMED or name not in state else value != state.get(name))
+    }
+    return cast("RcaState", kept)
+
+
 def as_json(seen: Observation) -> Json:
-    """Most fields of a finding have their defaults, and every later checkpoint would hold them again."""
-    # One without a `check` would be read as of format 1.
-    findings = [
-        item.model_dump(mode="json", exclude_defaults=True) | item.model_dump(include={"id", "check"})
-        for item in seen.findings
-    ]
-    return seen.model_dump(mode="json", exclude={"findings"}) | {"findings": findings}
+    """Its findings and entities go as text, since a saver walks through every value at each later checkpoint."""
+    bulk = {
+        "findings": FINDINGS.dump_json(seen.findings, exclude_defaults=True).decode(),
+        "entities": ENTITIES.dump_json(seen.entities).decode(),
+    }
+    return seen.model_dump(mode="json", exclude=set(bulk)) | bulk
 
 
 def scope_in(state: RcaState) -> Scope:
@@ -131,26 +148,33 @@ def firing_in(state: RcaState) -> list[Firing]:
 
 
 def _observed(state: RcaState) -> list[Json]:
-    first = [state[field] for field in SPECIALISTS.values() if field in state]
-    return [*first, *state.get("research_finding", []), *state.get("inquiry", {}).get("observations", [])]
+    return [*(state[field] for field in SPECIALISTS.values() if field in state), *state.get("research_finding", [])]
 
 
 def observations_in(state: RcaState) -> list[Observation]:
     """In a fixed order, whichever specialist finished first."""
-    return [Observation.model_validate(seen) for seen in _observed(state)]
+    found = coverage_in(state)
+    for seen, stored in zip(found, _observed(state), strict=False):
+        seen.findings = FINDINGS.validate_json(stored["findings"])
+        seen.entities = ENTITIES.validate_json(stored["entities"])
+    return found
 
 
 def coverage_in(state: RcaState) -> list[Observation]:
-    """The same without findings and entities, which take most of the time to read."""
-    return [Observation.model_validate(seen | {"findings": [], "entities": {}}) for seen in _observed(state)]
+    """The same without the specialists' findings and entities, which take most of the time to read."""
+    first = [Observation.model_validate(seen | {"findings": [], "entities": {}}) for seen in _observed(state)]
+    return first + inquiry_in(state).observations if "inquiry" in state else first
 
 
 def evidence_in(state: RcaState) -> list[Finding]:
     """All that a conclusion may cite. The last nodes ask for it a dozen times, so do not change a finding in place."""
-    found = [item for each in (*_observed(state), state.get("diagnosis", {})) for item in each.get("findings", ())]
-    found = list({item["id"]: item for item in (*found, *state.get("inquiry", {}).get("shown", []))}.values())
-    if getattr(_last, "found", None) != found:  # the same objects compare at once
-        _last.evidence, _last.found = [Finding.model_validate(item) for item in found], found
+    parts = [seen["findings"] for seen in _observed(state)], state.get("diagnosis"), state.get("inquiry")
+    if getattr(_last, "parts", None) != parts:  # the same objects compare at once
+        inquiry = inquiry_in(state)
+        found = [item for text in parts[0] for item in FINDINGS.validate_json(text)]
+        found += [item for seen in inquiry.observations for item in seen.findings]
+        found += [*diagnosis_in(state).findings, *inquiry.shown]
+        _last.evidence, _last.parts = list({item.id: item for item in found}.values()), parts
     return list(_last.evidence)
 
 

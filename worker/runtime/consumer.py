@@ -1,4 +1,4 @@
-"""A worker's background threads: one hands Celery a task for each thread to claim, and one keeps the leases."""
+"""A worker's background threads: one hands Celery a task for each slot that has work, and one keeps the leases."""
 
 import gc
 import os
@@ -71,7 +71,6 @@ class Consumer:
             self._metrics,
             settings.worker,
         )
-        self._slot_freed = threading.Event()
         self._unheard_since: float | None = None  # since when there is work and room for it, and Celery runs no task
         self._metrics.registry.register(SinkGauges(client, settings.sinks))
         self._couriers = [Courier(name, settings, client, self._metrics.sink_counter(name)) for name in settings.sinks]
@@ -111,13 +110,20 @@ class Consumer:
         log.info("worker started", slots=self._slots.size, saver=self._saver_kind, metrics_port=port)
 
     def work(self) -> None:
-        """The Celery task. It carries nothing and claims from the stream, so a lost or doubled one is harmless."""
+        """The Celery task. It carries nothing and claims from the stream, so a lost or doubled one is harmless.
+
+        It goes on while threads wait, as a task for each would be a sixth of a small investigation's cost.
+        """
         self._unheard_since = None
-        with suppress(*OUTAGES), self._slots.take() as lease:
-            if lease is None:
-                return
-            self._attempts.run(lease)
-        self._slot_freed.set()
+        with suppress(*OUTAGES):
+            while self._attempt_one():
+                pass
+
+    def _attempt_one(self) -> bool:
+        with self._slots.take() as lease:
+            if lease:
+                self._attempts.run(lease)
+            return lease is not None
 
     def stop(self) -> None:
         """Claims no more. Celery exits when the running attempts end; those that take too long are handed back."""
@@ -158,8 +164,7 @@ class Consumer:
                 time.sleep(self._settings.lease_seconds / RENEWALS_PER_LEASE)
 
     def _dispatch(self) -> None:
-        self._slot_freed.wait(POLL_SECONDS)
-        self._slot_freed.clear()
+        time.sleep(POLL_SECONDS)
         try:
             tick = self._queue.tick(replays=self._slots.room_for_replay)
             wanted = min(tick.claimable, self._slots.free)

@@ -1,9 +1,9 @@
 """The alerts that were lately taken in, for each cluster by their start. Each is evidence for the others."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import redis
-from pydantic import TypeAdapter
 
 from worker.domain.scope import Scope
 from worker.domain.survey import Firing
@@ -12,7 +12,7 @@ from worker.store.lua import Script
 
 MAX_KEPT, MAX_READ = 1000, 50  # the newest
 KEEP_SECONDS = 86400
-ALERTS = TypeAdapter(list[Firing])
+_parsed = lru_cache(4 * MAX_READ)(Firing.model_validate_json)  # each alert of a storm reads the same others
 
 
 class FiringAlerts:
@@ -31,4 +31,4 @@ class FiringAlerts:
     def during(self, scope: Scope) -> list[Firing]:
         """Those that began in the scope's window, each with its end if it has resolved."""
         window = {"first": str(scope.start.timestamp()), "last": str(scope.end.timestamp())}
-        return ALERTS.validate_json(self._during(cluster=scope.cluster, most=MAX_READ, **window))
+        return list(map(_parsed, self._during(cluster=scope.cluster, most=MAX_READ, **window)))

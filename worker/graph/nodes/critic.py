@@ -25,7 +25,7 @@ def critic(state: RcaState, runtime: Runtime[Services]) -> RcaState:
 
 
 def verdict(state: RcaState) -> Literal["pass", "retry", "cap"]:
-    return _route(state["critique_passed"], state["retry_count"])
+    return _route(state.get("critique_passed", False), state["retry_count"])
 
 
 def _route(passed: bool, rejections: int) -> Literal["pass", "retry", "cap"]:

@@ -45,7 +45,7 @@ def rank(state: RcaState, runtime: Runtime[Services]) -> RcaState:
     for cause in diagnosis.causes:
         cause.route = route_to(cause.subject, system, scope)
     looks = plan(scope, observations, diagnosis, services.sources(state["cluster"]))
-    research = "research_finding" not in state and bool(looks or worth_inspecting(diagnosis, scope, services))
+    research = not state.get("researched") and bool(looks or worth_inspecting(diagnosis, scope, services))
     update: RcaState = {
         **wider,
         "scope": scope.model_dump(mode="json"),
@@ -64,7 +64,7 @@ def rank(state: RcaState, runtime: Runtime[Services]) -> RcaState:
 
 
 def after_ranking(state: RcaState) -> Literal["research", "inquire", "rag"]:
-    return "research" if state["need_research"] else "inquire" if state["need_inquiry"] else "rag"
+    return "research" if state.get("need_research") else "inquire" if state.get("need_inquiry") else "rag"
 
 
 def _diagnose(system: System, scope: Scope, services: Services, cases: list[SimilarCase]) -> Diagnosis:

@@ -23,4 +23,4 @@ def research(state: RcaState, runtime: Runtime[Services]) -> RcaState:
     if any(look.signal == "metrics" for look in looks):
         diagnosis = diagnose(*combine([*first, *found], scope).for_alert(state["alerts"][0]["fingerprint"], scope))
         take(plan(scope, [*first, *found], diagnosis, sources, wide=False))
-    return {"research_finding": list(map(as_json, found))}
+    return {"research_finding": list(map(as_json, found)), "researched": True}

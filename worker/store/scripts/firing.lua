@@ -1,4 +1,4 @@
--- The newest alerts that began in a window, as one JSON list. Each has `ends_at`, in epoch seconds, if it has resolved.
+-- The newest alerts that began in a window, each as JSON. It has `ends_at`, in epoch seconds, if it has resolved.
 local found = redis.call('ZREVRANGEBYSCORE', KEY.FIRING .. arg.cluster, arg.last, arg.first, 'LIMIT', 0, arg.most)
 for i, text in ipairs(found) do
     local alert = cjson.decode(text)
@@ -8,4 +8,4 @@ for i, text in ipairs(found) do
         found[i] = cjson.encode(alert)
     end
 end
-return '[' .. table.concat(found, ',') .. ']'
+return found
