@@ -8,7 +8,6 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
-from redis.connection import parse_url
 
 from worker.domain.errors import InputError, describe_invalid
 from worker.domain.section import Section
@@ -31,12 +30,14 @@ class RedisSettings(BaseSettings):
         env_prefix="SRE_RCA_", env_nested_delimiter="__", env_ignore_empty=True, extra="ignore", frozen=True
     )
 
-    redis_url: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
+    redis_url: SecretStr = Field(SecretStr("redis://127.0.0.1:6379/0"), validate_default=False)
     redis_sentinel: SentinelSettings | None = None
 
     @field_validator("redis_url")
     @classmethod
     def _is_redis_url(cls, url: SecretStr) -> SecretStr:
+        from redis.connection import parse_url  # `analyze` needs no Redis
+
         try:
             parse_url(url.get_secret_value())  # type: ignore[no-untyped-call]
         except ValueError:

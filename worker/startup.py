@@ -45,11 +45,8 @@ def run(command: typer.Typer, *, logs: bool = True) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or NumPy starts a thread for each core, which spins at first
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # it would search every installed package for one
     with loading():
-        import redis
-
         from worker.config import RedisSettings, load, misspelt_variables
         from worker.domain.errors import InputError, RetryableError
-        from worker.store.connection import describe_failure
 
         if logs or misspelt_variables(RedisSettings):
             _start_logging()
@@ -63,9 +60,13 @@ def run(command: typer.Typer, *, logs: bool = True) -> None:
         command()
     except (InputError, RetryableError) as error:
         raise SystemExit(f"error: {error}") from error
-    except redis.RedisError as error:
-        raise SystemExit(f"error: {describe_failure(load(RedisSettings), error)}") from error
-    except Exception:
+    except Exception as error:
+        import redis
+
+        from worker.store.connection import describe_failure
+
+        if isinstance(error, redis.RedisError):
+            raise SystemExit(f"error: {describe_failure(load(RedisSettings), error)}") from error
         if not logs:
             _start_logging()  # which masks the traceback
         raise

@@ -13,7 +13,7 @@ from tests.support.kubernetes import Cluster, path_of, workload
 from tests.support.servers import wait_for
 from worker.domain.scope import Scope
 from worker.settings.kubernetes import KubernetesSettings
-from worker.sources.kubernetes import Kubernetes
+from worker.sources.kubernetes.source import Kubernetes
 
 WORKLOADS, OLD, ROLLED = 500, 10, 5
 ENV = [{"name": f"SETTING_NUMBER_{number}", "value": "x" * 40} for number in range(30)]

@@ -28,7 +28,8 @@ from worker.domain.triage import saved_alerts
 from worker.graph.builder import build_graph
 from worker.graph.investigator import Investigator, opening
 from worker.llm.model import Model
-from worker.runtime.wiring import offline_services, open_sources
+from worker.runtime.offline import offline_services
+from worker.runtime.wiring import open_sources
 from worker.settings import Settings
 from worker.settings.llm import LlmSettings
 

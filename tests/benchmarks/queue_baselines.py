@@ -29,7 +29,7 @@ app = Celery(broker=settings.redis_url.get_secret_value())
 @cache
 def empty_graph():
     """The product's topology. A node returns only what the edges need to take the usual route."""
-    with patch.object(builder, "_timed", lambda node: lambda _state: ROUTES.get(node.__name__, {})):
+    with patch.object(builder, "_timed", lambda node, _state: ROUTES.get(node.__name__, {})):
         return builder.build_graph(open_saver(client))
 
 

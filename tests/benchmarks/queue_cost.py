@@ -30,7 +30,8 @@ from worker.domain.alerts import Alert
 from worker.domain.triage import saved_alerts
 from worker.graph.investigator import Investigator, opening
 from worker.graph.services import Meter
-from worker.runtime.wiring import live_services, with_recording
+from worker.runtime.offline import with_recording
+from worker.runtime.wiring import live_services
 from worker.settings import Settings
 from worker.sources.recording import Recording
 from worker.store.admission import Admission

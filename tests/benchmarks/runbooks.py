@@ -13,7 +13,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from worker.runtime.wiring import open_runbooks
+from worker.runtime.offline import open_runbooks
 from worker.settings import Settings
 
 

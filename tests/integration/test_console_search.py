@@ -13,7 +13,7 @@ from tests.support.snapshot import load
 from worker.domain.triage import saved_alerts
 from worker.graph.investigator import Investigator, opening
 from worker.report.layout import lay_out
-from worker.runtime.wiring import offline_services, with_recording
+from worker.runtime.offline import offline_services, with_recording
 from worker.settings import Settings
 from worker.sources.recording import Recording
 from worker.store import keys, listing

@@ -21,7 +21,7 @@ from worker.domain.roles import Actor, Role
 from worker.llm.model import Model
 from worker.operations import MAX_FOLLOW_UPS, Operations
 from worker.report.follow_ups import why_not
-from worker.runtime.wiring import offline_services, with_recording
+from worker.runtime.offline import offline_services, with_recording
 from worker.settings import Settings
 from worker.sources.recording import Recording
 

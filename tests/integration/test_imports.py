@@ -19,10 +19,10 @@ UNCONFIGURED = {"botocore", "markdown_it", "snowballstemmer", "worker.sources.pr
 def loaded(monkeypatch, redis_url):
     def loaded(*arguments, **options):
         monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
-        result = command(*arguments, redis_url=redis_url, **options)
+        result = command(*arguments, **{"redis_url": redis_url} | options)
         assert result.returncode == 0 or "no thread 'nope'" in result.stderr, result.stderr[-500:]
         modules = set(re.findall(r"(?m)^import time:.*\| +(\S+)$", result.stderr))
-        assert "redis" in modules
+        assert "typer" in modules
         return modules
 
     return loaded
@@ -43,4 +43,4 @@ def test_asking_loads_no_server_and_no_analysis(loaded):
 
 def test_analyze_loads_no_server_and_nothing_that_is_not_configured(loaded, tmp_path):
     write_incident(tmp_path, T0)
-    assert not loaded("analyze", tmp_path) & (SERVERS | MODEL | UNCONFIGURED)
+    assert not loaded("analyze", tmp_path, redis_url="") & (SERVERS | MODEL | UNCONFIGURED | {"redis"})

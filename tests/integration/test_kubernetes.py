@@ -16,7 +16,7 @@ from worker.domain.errors import SourceError
 from worker.domain.scope import Scope
 from worker.settings import kubernetes as settings_module
 from worker.settings.kubernetes import KubernetesSettings
-from worker.sources.kubernetes import Kubernetes
+from worker.sources.kubernetes.source import Kubernetes
 
 pytestmark = pytest.mark.heavy
 KINDS = ("Deployment", "StatefulSet", "DaemonSet")

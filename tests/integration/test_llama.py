@@ -14,7 +14,7 @@ from worker.llm.errors import PromptTooLongError
 from worker.llm.model import Consultation, Model
 from worker.llm.prompts import REVIEW, Prompt
 from worker.llm.replies import Review
-from worker.runtime.wiring import offline_services, with_recording
+from worker.runtime.offline import offline_services, with_recording
 from worker.settings import Settings
 from worker.settings.llm import LlmSettings
 from worker.sources.recording import Recording

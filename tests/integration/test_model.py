@@ -36,7 +36,7 @@ from worker.graph.investigator import Investigator, opening
 from worker.knowledge.recall import Memory
 from worker.llm.model import Model
 from worker.llm.probe import probe_model
-from worker.runtime.wiring import offline_services
+from worker.runtime.offline import offline_services
 from worker.settings import Settings
 from worker.settings.llm import LlmSettings
 from worker.sources.base import Sources

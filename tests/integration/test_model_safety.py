@@ -19,7 +19,7 @@ from worker.cli.model_scoring import score_model
 from worker.domain.triage import saved_alerts
 from worker.graph.investigator import Investigator, opening
 from worker.llm.model import Model
-from worker.runtime.wiring import offline_services, with_recording
+from worker.runtime.offline import offline_services, with_recording
 from worker.settings import Settings
 from worker.settings.llm import LlmSettings
 from worker.sources.recording import Recording

@@ -2,11 +2,16 @@
 
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
 from tests.support.everyday import Investigations, posted, verdict
+from tests.support.payloads import notification
 from tests.support.prometheus import History, PrometheusServer
+from tests.support.stack import Stack, command, lines
+from worker.settings import Settings
+from worker.store.admission import Admission
 
 END = int(time.time()) // 60 * 60 - 600
 RELEASED, HARMLESS = -300, -420
@@ -121,8 +126,32 @@ def investigate(tmp_path_factory):
             labels = {"alertname": "HighLatency", "namespace": namespace, "service": service}
             return investigations(posted(labels, at=at), received=at)
 
-        investigate.prometheus = investigations.sources.rules
+        investigate.url, investigate.prometheus = server.url, investigations.sources.rules
         yield investigate
+
+
+@pytest.fixture
+def stack(investigate, tmp_path):
+    with Stack(tmp_path, sources__prometheus__url=investigate.url) as stack:
+        stack.process, at = stack.worker(), datetime.fromtimestamp(END, UTC)
+        group = notification(posted({"alertname": "HighLatency", "namespace": "hosts", "service": "front"}, at=at))
+        stack.report = stack.result(Admission(stack.client, Settings()).admit(group, at).thread_id)
+        yield stack
+
+
+def test_a_worker_that_reads_metrics_and_changes_alone_does_without_polars(stack):
+    mapped = Path(f"/proc/{stack.process.child.pid}/maps").read_text()
+    assert (stack.report["hypotheses"][0]["fault"], "numpy" in mapped, "polars" in mapped) == ("deploy", True, False)
+
+
+def test_a_capture_keeps_the_replicas_and_their_versions(stack, tmp_path):
+    lines(stack.run("capture", stack.report["thread_id"], tmp_path / "case", "--json"))
+    (offline,) = lines(command("analyze", tmp_path / "case", "--json"))
+    for report in (stack.report, offline):
+        assert (report["hypotheses"][0]["instances"], [c["version"] for c in report["changes"] if c["linked"]]) == (
+            ["orders-0:80"],
+            ["3.2.0"],
+        )
 
 
 def told(report):

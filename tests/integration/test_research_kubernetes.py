@@ -16,7 +16,8 @@ from worker.checks.base import built_in
 from worker.domain.triage import saved_alerts
 from worker.graph.investigator import Investigator, opening
 from worker.llm.model import Model
-from worker.runtime.wiring import offline_services, open_sources
+from worker.runtime.offline import offline_services
+from worker.runtime.wiring import open_sources
 from worker.settings import Settings
 from worker.sources.kubernetes.describe import KINDS
 

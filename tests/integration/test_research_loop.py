@@ -25,7 +25,7 @@ from worker.graph.investigator import Investigator, opening
 from worker.llm.model import Model
 from worker.llm.probe import probe_model
 from worker.report.layout import lay_out
-from worker.runtime.wiring import offline_services, with_recording
+from worker.runtime.offline import offline_services, with_recording
 from worker.settings import Settings
 from worker.settings.llm import LlmSettings, McpServerSettings
 from worker.sources.mcp_tools import McpTools

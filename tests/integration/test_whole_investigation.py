@@ -14,7 +14,8 @@ from tests.support.trace_doubles import JaegerDouble, request
 from worker.domain.alerts import Alert
 from worker.graph.investigator import Investigator, opening
 from worker.llm.model import Model
-from worker.runtime.wiring import offline_services, open_sources
+from worker.runtime.offline import offline_services
+from worker.runtime.wiring import open_sources
 from worker.settings import Settings
 
 END = {50: 1_660_000_000, 500: 1_660_086_400}  # by the number of services

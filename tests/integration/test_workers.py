@@ -206,3 +206,13 @@ def test_a_worker_whose_celery_takes_no_tasks_exits(stack):
     send(stack, "cart")
     assert worker.child.wait(30) == 70
     assert "Celery has stopped taking tasks" in worker.output
+
+
+def test_a_slot_works_through_a_backlog_without_a_task_for_each_thread(tmp_path):
+    with Stack(tmp_path) as stack:
+        stack.producer()
+        for number in range(30):
+            stack.post(payload(group=str(number)))
+        stack.worker(worker__concurrency=1)
+        wait_for(lambda: len(stack.results()) == 30, 60)
+        assert stack.client.info("commandstats")["cmdstat_lpush"]["calls"] < 15

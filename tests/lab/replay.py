@@ -25,7 +25,7 @@ from worker.domain.alerts import CRITICAL_SEVERITIES
 from worker.domain.report import Report
 from worker.domain.triage import scope_of
 from worker.graph.investigator import opening
-from worker.runtime.wiring import with_recording
+from worker.runtime.offline import with_recording
 from worker.sources.recording import Recording
 
 RECORDINGS = Path(__file__).parents[1] / "data" / "lab"

@@ -23,7 +23,7 @@ from worker.domain.alerts import parse_notification
 from worker.domain.report import Report
 from worker.domain.triage import saved_alerts
 from worker.graph.investigator import Investigator, opening
-from worker.runtime.wiring import offline_services, with_recording
+from worker.runtime.offline import offline_services, with_recording
 from worker.settings import Settings
 from worker.sources.recording import Recording
 from worker.store.admission import Admission

@@ -11,7 +11,8 @@ from tests.support.prometheus import DIRECT
 from tests.support.servers import wait_for
 from worker.domain.alerts import CRITICAL_SEVERITIES
 from worker.graph.investigator import Investigator, opening
-from worker.runtime.wiring import offline_services, open_sources
+from worker.runtime.offline import offline_services
+from worker.runtime.wiring import open_sources
 from worker.settings import Settings
 
 AHEAD = 300  # seconds of samples after the start of a test, so that short ranges have data while it runs

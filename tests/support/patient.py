@@ -16,8 +16,8 @@ from worker.domain.roles import Actor, Role
 from worker.domain.rows import ChangeRow
 from worker.domain.triage import saved_scope
 from worker.operations import Operations
+from worker.runtime.offline import offline_services
 from worker.runtime.remediator import Remediator
-from worker.runtime.wiring import offline_services
 from worker.settings import Settings
 from worker.sources.base import Citation, Reading, Sources
 from worker.store.admission import Admission

@@ -16,8 +16,9 @@ from worker.domain.triage import saved_alerts
 from worker.graph.investigator import Investigator, opening
 from worker.graph.nodes.rank import SourcesDownError
 from worker.graph.report import computed_conclusion
+from worker.graph.state import news
 from worker.knowledge.recall import Memory
-from worker.runtime.wiring import offline_services, with_recording
+from worker.runtime.offline import offline_services, with_recording
 from worker.settings import Settings
 from worker.sources.base import Sources
 from worker.sources.recording import Recording
@@ -218,3 +219,9 @@ def test_triage_chooses_a_playbook_and_the_report_has_its_steps(labels, playbook
     assert report.scope.playbook == playbook
     assert step in report.recommended_actions[-1]
     assert (report.scope.alert_at - report.scope.start).seconds == (5400 if playbook == "ours" else 2700)
+
+
+def test_a_node_writes_what_it_changes_and_what_it_adds():
+    state = {"retry_count": 1, "critique_problems": ["wrong"], "scope": {"subject": "a"}}
+    update = state | {"critique_problems": [], "runbooks": [], "model_calls": [], "need_inquiry": True}
+    assert news(update, state) == {"retry_count": 1, "critique_problems": [], "need_inquiry": True}

@@ -13,8 +13,8 @@ from worker.domain.quantities import amount
 from worker.domain.scope import Scope
 from worker.domain.survey import Survey
 from worker.settings.kubernetes import KubernetesSettings
-from worker.sources.kubernetes import Kubernetes
 from worker.sources.kubernetes.addresses import of_config_map
+from worker.sources.kubernetes.source import Kubernetes
 
 NOW = datetime.now(UTC)
 

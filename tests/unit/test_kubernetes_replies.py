@@ -13,7 +13,7 @@ from tests.support.tables import as_frame
 from worker.domain.errors import SourceError
 from worker.domain.scope import Scope
 from worker.settings.kubernetes import KubernetesSettings
-from worker.sources.kubernetes import Kubernetes
+from worker.sources.kubernetes.source import Kubernetes
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 

@@ -1,6 +1,7 @@
 import pytest
 
 from worker.domain import promql
+from worker.domain.masking import MASK
 
 
 @pytest.mark.parametrize(
@@ -78,3 +79,25 @@ def test_unusual_label_names_are_quoted(name, matcher):
 )
 def test_a_query_is_narrowed_only_by_a_label_that_passes_through_it(query, kept):
     assert promql.kept_labels(query)("namespace") == kept
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        'up{job="a",password="Tr0ub4dor3x"}',
+        "up{api_key = 'Tr0ub4dor3x'}",
+        'up{"db.password"="Tr0ub4dor3x"}',
+        'up{instance=~"a|postgres://app:Tr0ub4dor3x@db"}',
+        'label_replace(up, "dsn", `redis://:Tr0ub4dor3x@cache`, "", "")',
+        "up # password=Tr0ub4dor3x",
+        'up{url="https://app:Tr0ub4dor3x@host',
+    ],
+)
+def test_an_audited_query_keeps_no_part_of_a_secret_wherever_it_is_cut(query):
+    assert MASK in promql.masked_start(query, 100)
+    assert not any("Tr" in promql.masked_start(query, length) for length in range(len(query) + 1))
+
+
+def test_an_audited_query_without_secrets_is_as_it_was_sent():
+    query = r'sum by (pod) (rate(a{pod=~"cart\\.x(-\\d+)?",code!="5.."}[2m])) > 0'
+    assert (promql.masked_start(query, 100), promql.masked_start(query, 30)) == (query, query[:30])

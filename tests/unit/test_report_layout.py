@@ -15,7 +15,7 @@ from worker.domain.evidence import Hypothesis
 from worker.graph.investigator import Investigator, opening
 from worker.graph.route import route_to
 from worker.report.layout import lay_out
-from worker.runtime.wiring import offline_services
+from worker.runtime.offline import offline_services
 from worker.settings import Settings, SourceSettings
 from worker.sinks.message import of_report
 from worker.store.threads import Thread

@@ -1,7 +1,7 @@
 """Runs the checks on what was read, and keeps a short list of what they find."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -54,19 +54,17 @@ def observe(
 
 
 def run_checks(inputs: Iterable[object], own_checks: Sequence[Check] = ()) -> Iterator[Finding]:
+    checks = (*built_in().values(), *own_checks)
+    checks_of: Callable[[type], list[Check]] = cache(
+        lambda kind: [check for check in checks if issubclass(kind, check.needs)]
+    )
     for given in inputs:
-        kind: type = type(given)
-        for check in (*_built_in_for(kind), *(own for own in own_checks if isinstance(given, own.needs))):
+        for check in checks_of(type(given)):
             for finding in check.find(given):
                 finding.check, finding.symptom, finding.fault = check.id, check.symptom, finding.fault or check.fault
                 finding.effect = check.effect if finding.effect == Effect.NONE else finding.effect
                 finding.strength = round(finding.strength, 6)
                 yield finding
-
-
-@cache
-def _built_in_for(kind: type) -> list[Check]:
-    return [check for check in built_in().values() if issubclass(kind, check.needs)]
 
 
 def shortlist(

@@ -20,7 +20,7 @@ def analyze(
     """Investigate recorded incidents. Needs no server."""
     with loading():
         from worker.graph.investigator import Investigator, opening
-        from worker.runtime.wiring import offline_services, with_recording
+        from worker.runtime.offline import offline_services, with_recording
         from worker.sources.recording import Recording
 
         services, investigator = offline_services(load_settings()), Investigator()

@@ -19,7 +19,7 @@ def search(
     limit: Annotated[int, typer.Option(min=1, help="The most pages for each text.")] = 5,
 ) -> None:
     """Find the best pages for each text. Quote a text of several words."""
-    from worker.runtime.wiring import open_runbooks
+    from worker.runtime.offline import open_runbooks
 
     runbooks = open_runbooks(load_settings())
     if runbooks is None:

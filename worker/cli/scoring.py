@@ -14,7 +14,7 @@ from worker.domain.triage import saved_alerts
 from worker.graph.investigator import Investigator, opening
 from worker.graph.services import Services
 from worker.knowledge.recall import Memory
-from worker.runtime.wiring import with_recording
+from worker.runtime.offline import with_recording
 from worker.sources.base import Sources
 from worker.sources.recording import Recording
 from worker.sources.recording_metrics import metrics_table

@@ -39,9 +39,12 @@ def _discount(clues: list[Clue], rule: Rule, topology: Topology) -> None:
     causes = [(cause, cause.counted) for cause in clues]
     for clue in clues:
         parts = [
-            (rule(cause, clue, topology) * min(1.0, WEAKER_CAUSE * weight / clue.strength), weight, cause)
+            (part * min(1.0, WEAKER_CAUSE * weight / clue.strength), weight, cause)
             for cause, weight in causes
+            if (part := rule(cause, clue, topology))
         ]
+        if not parts:
+            continue
         at_once = [(part * _together(cause, clue), cause) for part, _, cause in parts if part]
         for part, cause in at_once:
             cause.harm = max(cause.harm, part * clue.strength)

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat, model_validator
+from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat, field_serializer, model_validator
 
 from worker.domain.compatibility import OrNewer
 from worker.domain.entities import Entity, Relation
@@ -126,6 +126,10 @@ class Finding(BaseModel):
     def names(self) -> dict[str, str]:
         """Those of its details that a reader needs: the rest fill in steps."""
         return {kind: str(self.details[kind]) for kind in SHOWN_DETAILS if self.details.get(kind)}
+
+    @field_serializer("points", when_used="json")
+    def _without_zeros(self, points: list[tuple[float, float]]) -> Any:
+        return [(int(at) if at % 1 == 0 else at, int(y) if y % 1 == 0 and abs(y) < 2**53 else y) for at, y in points]
 
     @model_validator(mode="before")
     @classmethod

@@ -25,8 +25,7 @@ class Samples(NamedTuple):
     @property
     def order(self) -> tuple[str, ...]:
         """So that no result depends on the order in which a backend has answered."""
-        names = (self.metric, self.kind, self.unit, self.peer, self.instance, self.version, self.node, self.zone)
-        return self.service, *(name or "" for name in names)
+        return tuple([name or "" for name in self[:5] + self[7:]])
 
 
 class ChangeRow(NamedTuple):

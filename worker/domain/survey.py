@@ -1,8 +1,9 @@
 """What is read without a baseline: the state of objects, and the series of the alert's own expression."""
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat
+from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat, GetPydanticSchema
+from pydantic_core import core_schema
 
 from worker.domain.entities import Entity
 from worker.domain.evidence import Call, Gap
@@ -109,12 +110,16 @@ class Firing(BaseModel):
     ends_at: AwareDatetime | None = None
 
 
+# The models of Kubernetes's objects are then built only where there is a cluster.
+ON_USE = GetPydanticSchema(lambda *_: core_schema.no_info_plain_validator_function(Objects.model_validate))
+
+
 class Survey(BaseModel, populate_by_name=True, defer_build=True):
     """The aliases are the keys of a recording's facts.json."""
 
     states: list[ObjectState] = Field([], alias="troubles")
     pods: list[Placement] = Field([], alias="tenants")  # where metrics say that pods run
-    objects: list[Objects] = []  # of each source that has them
+    objects: list[Annotated[Objects, ON_USE]] = []  # of each source that has them
     logs: list[tuple[LogOf, str]] = []  # the last lines, masked
     series: list[AlertSeries] = Field([], alias="courses")
     gaps: list[Gap] = []

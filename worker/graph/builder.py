@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -36,7 +37,7 @@ def build_graph(saver: BaseCheckpointSaver[Any] | None = None) -> Graph:
     graph = StateGraph(RcaState, context_schema=Services)
     specialists = (trace_sp, metric_sp, deploy_sp, log_sp)
     for node in (triage, recall, *specialists, rank, research, inquire, rag, synthesizer, critic, writeback):
-        graph.add_node(node.__name__, _timed(node))
+        graph.add_node(node.__name__, partial(_timed, node))
 
     graph.add_edge(START, "triage")
     graph.add_conditional_edges("triage", lambda state: state.get("need_full_dag", False), {True: "recall", False: END})
@@ -53,15 +54,11 @@ def build_graph(saver: BaseCheckpointSaver[Any] | None = None) -> Graph:
     return graph.compile(checkpointer=saver)
 
 
-def _timed(node: Node) -> Any:
+def _timed(node: Node, state: RcaState, runtime: Runtime[Services]) -> RcaState:
     """Bounds the node's readings, and adds its run to the thread's path."""
-
-    def run(state: RcaState, runtime: Runtime[Services]) -> RcaState:
-        started_at, started = runtime.context.clock(), time.perf_counter()
-        with within(runtime.context.seconds_until(READ_BY.get(node.__name__, 1))):
-            update = node(state, runtime)
-        step = Step(node=node.__name__, started_at=started_at, seconds=round(time.perf_counter() - started, 4))
-        runtime.context.meter.node_finished(step.node, step.seconds)
-        return {**news(update, state), "path": [step.model_dump(mode="json")]}
-
-    return run
+    started_at, started = runtime.context.clock(), time.perf_counter()
+    with within(runtime.context.seconds_until(READ_BY.get(node.__name__, 1))):
+        update = node(state, runtime)
+    step = Step(node=node.__name__, started_at=started_at, seconds=round(time.perf_counter() - started, 4))
+    runtime.context.meter.node_finished(step.node, step.seconds)
+    return {**news(update, state), "path": [step.model_dump(mode="json")]}

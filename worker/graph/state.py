@@ -2,6 +2,7 @@
 
 import operator
 import threading
+from itertools import chain
 from typing import Annotated, Any, Literal, Self, TypedDict, cast, get_args
 
 from pydantic import BaseModel, TypeAdapter
@@ -30,7 +31,7 @@ SPECIALISTS: dict[str, FindingField] = {
     "deploy_sp": "deploy_finding",
 }
 FINDINGS, ENTITIES = TypeAdapter(list[Finding]), TypeAdapter(dict[str, Entity])
-_last = threading.local()  # the evidence that this thread has read last
+_last = threading.local()  # the findings that this thread has read last
 
 
 class Results(BaseModel):
@@ -151,12 +152,18 @@ def _observed(state: RcaState) -> list[Json]:
     return [*(state[field] for field in SPECIALISTS.values() if field in state), *state.get("research_finding", [])]
 
 
+def _findings_in(state: RcaState) -> list[list[Finding]]:
+    """Of each of `_observed`. Nodes ask for them a dozen times, so do not change a finding in place."""
+    texts, known = [seen["findings"] for seen in _observed(state)], getattr(_last, "findings", {})
+    _last.findings = {text: known.get(text) or FINDINGS.validate_json(text) for text in texts}
+    return [list(_last.findings[text]) for text in texts]
+
+
 def observations_in(state: RcaState) -> list[Observation]:
     """In a fixed order, whichever specialist finished first."""
     found = coverage_in(state)
-    for seen, stored in zip(found, _observed(state), strict=False):
-        seen.findings = FINDINGS.validate_json(stored["findings"])
-        seen.entities = ENTITIES.validate_json(stored["entities"])
+    for seen, stored, findings in zip(found, _observed(state), _findings_in(state), strict=False):
+        seen.findings, seen.entities = findings, ENTITIES.validate_json(stored["entities"])
     return found
 
 
@@ -167,15 +174,11 @@ def coverage_in(state: RcaState) -> list[Observation]:
 
 
 def evidence_in(state: RcaState) -> list[Finding]:
-    """All that a conclusion may cite. The last nodes ask for it a dozen times, so do not change a finding in place."""
-    parts = [seen["findings"] for seen in _observed(state)], state.get("diagnosis"), state.get("inquiry")
-    if getattr(_last, "parts", None) != parts:  # the same objects compare at once
-        inquiry = inquiry_in(state)
-        found = [item for text in parts[0] for item in FINDINGS.validate_json(text)]
-        found += [item for seen in inquiry.observations for item in seen.findings]
-        found += [*diagnosis_in(state).findings, *inquiry.shown]
-        _last.evidence, _last.parts = list({item.id: item for item in found}.values()), parts
-    return list(_last.evidence)
+    """All that a conclusion may cite."""
+    inquiry, diagnosis = state.get("inquiry", {}), state.get("diagnosis", {})
+    later = [item for part in (*inquiry.get("observations", ()), diagnosis) for item in part.get("findings", ())]
+    found = chain(*_findings_in(state), map(Finding.model_validate, (*later, *inquiry.get("shown", ()))))
+    return list({item.id: item for item in found}.values())
 
 
 def inquiry_in(state: RcaState) -> Inquiry:

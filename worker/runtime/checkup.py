@@ -14,8 +14,9 @@ from worker.domain.quantities import counted
 from worker.domain.scope import Scope
 from worker.llm.probe import probe_model
 from worker.runtime.clocks import describe_skew, prometheus_ahead
+from worker.runtime.offline import source_settings
 from worker.runtime.sight import Sight
-from worker.runtime.wiring import BACKENDS, source_settings
+from worker.runtime.wiring import BACKENDS
 from worker.settings import Settings, SourceSettings
 from worker.settings.topology import Part
 from worker.sinks.choice import open_sink

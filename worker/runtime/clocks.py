@@ -11,7 +11,7 @@ from worker.domain.alerts import CLOCK_TOLERANCE, Alert
 from worker.domain.errors import SourceError
 from worker.domain.evidence import Gap
 from worker.domain.triage import describe_span, importance
-from worker.runtime.wiring import source_settings
+from worker.runtime.offline import source_settings
 from worker.settings import PrometheusSettings, Settings
 from worker.sources.http import Backend, BackendError
 from worker.store.connection import redis_ahead

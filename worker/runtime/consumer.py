@@ -21,10 +21,11 @@ from worker.graph.investigator import Investigator
 from worker.runtime.attempts import Attempts
 from worker.runtime.clocks import Clocks
 from worker.runtime.metrics import WorkerMetrics
+from worker.runtime.offline import source_settings
 from worker.runtime.recovery import Recovery
 from worker.runtime.remediator import Remediator
 from worker.runtime.slots import Slots
-from worker.runtime.wiring import live_services, source_settings
+from worker.runtime.wiring import live_services
 from worker.settings import Settings
 from worker.sinks.courier import Courier
 from worker.sinks.health import SinkGauges

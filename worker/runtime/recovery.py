@@ -10,7 +10,8 @@ from worker.domain.report import Report
 from worker.domain.scope import Scope
 from worker.runtime.checkup import PROBE_SPAN
 from worker.runtime.clocks import prometheus_ahead
-from worker.runtime.wiring import BACKENDS, source_settings
+from worker.runtime.offline import source_settings
+from worker.runtime.wiring import BACKENDS
 from worker.settings import Settings
 from worker.store import keys
 from worker.store.queue import Queue

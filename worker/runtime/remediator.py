@@ -12,8 +12,8 @@ from worker.graph.services import Services
 from worker.remediation.deployments import open_api
 from worker.remediation.graph import build_graph
 from worker.remediation.job import Job
+from worker.runtime.offline import source_settings
 from worker.runtime.slots import LeaseLostError
-from worker.runtime.wiring import source_settings
 from worker.settings import Settings
 from worker.store.queue import Claim
 from worker.store.remedies import RefusedError, Remedies

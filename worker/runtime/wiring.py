@@ -3,21 +3,18 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import redis
 
-from worker.checks.thresholds import as_check
-from worker.domain.errors import InputError
 from worker.domain.evidence import Signal
 from worker.graph.services import Meter, Services
-from worker.knowledge.playbooks import Playbooks
 from worker.knowledge.recall import Memory
 from worker.llm.model import Model
+from worker.runtime.offline import open_playbooks, open_runbooks, source_settings
 from worker.settings import Settings, SourceSettings
 from worker.sources.base import Sources
 from worker.sources.databases import Database
-from worker.sources.embeddings import Embeddings
 from worker.sources.mcp_tools import McpTools
 from worker.sources.posted_changes import PostedChanges
 from worker.store.cases import RedisCases
@@ -26,10 +23,6 @@ from worker.store.dispensable import Dispensable
 from worker.store.firing import FiringAlerts
 from worker.store.storms import Storms
 from worker.store.tokens import HourlyTokens
-
-if TYPE_CHECKING:
-    from worker.knowledge.runbooks import Runbooks
-    from worker.sources.recording import Recording
 
 
 def _on_use(name: str) -> Callable[..., Any]:
@@ -45,7 +38,7 @@ BACKENDS: dict[str, tuple[Signal, Callable[[Any], Any]]] = {
     "jaeger": ("traces", _on_use("jaeger:Jaeger")),
     "tempo": ("traces", _on_use("tempo:Tempo")),
     "skywalking": ("traces", _on_use("skywalking:SkyWalking")),
-    "kubernetes": ("changes", _on_use("kubernetes:Kubernetes")),
+    "kubernetes": ("changes", _on_use("kubernetes.source:Kubernetes")),
 }
 
 
@@ -64,51 +57,10 @@ def live_services(settings: Settings, client: redis.Redis, meter: Meter) -> Serv
     )
 
 
-def offline_services(settings: Settings) -> Services:
-    """Without Redis, and without sources until `with_recording` adds one."""
-    return Services(
-        sources=lambda _cluster: Sources(),
-        memory=Memory.empty(),
-        runbooks=open_runbooks(settings),
-        playbooks=open_playbooks(settings),
-        topology=settings.topology,
-        model=Model(settings.llm) if settings.llm else None,
-    )
-
-
-def with_recording(services: Services, recording: "Recording") -> Services:
-    found: dict[str, Any] = {signal: [recording] for signal in recording.signals}
-    sources = Sources(**found, states=[recording] * recording.has_facts)
-    return replace(services, sources=lambda _cluster: sources)
-
-
-def open_playbooks(settings: Settings) -> Playbooks:
-    sections, load_catalog = source_settings(settings).values(), _on_use("prometheus.catalog:load_catalog")
-    if catalogs := [load_catalog(s.prometheus.signals) for s in sections if s.prometheus and not s.recording]:
-        known = {signal.name for catalog in catalogs for signals in catalog.values() for signal in signals}
-        if stray := next((check for check in settings.checks if check.signal not in known), None):
-            raise InputError(f"bad setting: checks: {stray.name} is on {stray.signal!r}, which is not a signal")
-    return Playbooks(settings.playbooks, [as_check(rule) for rule in settings.checks])
-
-
-def open_runbooks(settings: Settings) -> "Runbooks | None":
-    folder, embeddings = settings.runbooks.path, settings.runbooks.embeddings
-    if not folder:
-        return None
-    from worker.knowledge.runbooks import Runbooks  # with a Markdown parser and stemmers
-
-    return Runbooks(folder, Embeddings(embeddings) if embeddings else None)
-
-
 def open_model(settings: Settings, client: redis.Redis) -> Model | None:
     if not (llm := settings.llm):
         return None
     return Model(llm, HourlyTokens(client, llm.max_tokens_per_hour), settings.worker.deadline_seconds)
-
-
-def source_settings(settings: Settings) -> dict[str, SourceSettings]:
-    """By cluster; those under "" serve alerts that name none, or all alerts if no cluster is configured."""
-    return {"": settings.sources} | {name: cluster.sources for name, cluster in settings.clusters.items()}
 
 
 def sources_by_cluster(settings: Settings, client: redis.Redis) -> Callable[[str], Sources]:

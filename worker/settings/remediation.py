@@ -70,7 +70,7 @@ class CommandAction(Section):
 
 
 class Action(Section):
-    name: Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
+    name: Annotated[str, Field(pattern=r"^[\w.-]+$", max_length=64)]  # counted in the pattern, it would take 8 MB
     services: tuple[Label, ...] = Field(min_length=1)  # exact names, so that `{service}` is the operator's own text
     faults: tuple[Label, ...] = Field(min_length=1)
     risk: Literal["low", "medium", "high"]

@@ -1,5 +1,7 @@
 """The one HTTP client of all backends: signed in, bounded in time and size, and audited."""
 
+from __future__ import annotations
+
 import asyncio
 import base64
 import json
@@ -11,7 +13,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlencode
 
 import httpx2
@@ -25,7 +27,9 @@ from worker.domain.masking import MASK, masked_start
 from worker.settings.sources import HttpSettings
 from worker.sources.access import Access
 from worker.store.budget import Budget
-from worker.store.dispensable import Dispensable
+
+if TYPE_CHECKING:
+    from worker.store.dispensable import Dispensable
 
 Parameters = Mapping[str, str | int | float | Sequence[str]]
 Decode = Callable[[bytearray], Any]  # raises ValueError
@@ -88,7 +92,7 @@ class Backend:
         self._thread = threading.Thread(target=self._loop.run_forever, name=f"http-{name}", daemon=True)
         self._thread.start()
 
-    def session(self, audit: list[Call]) -> "Session":
+    def session(self, audit: list[Call]) -> Session:
         return Session(self, audit)
 
     def link(self, path: str, parameters: Parameters) -> str:

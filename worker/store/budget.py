@@ -1,12 +1,17 @@
 """How many requests all workers together have open at one backend. It is fewer while the backend is slow."""
 
+from __future__ import annotations
+
 import secrets
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from worker.store import keys
-from worker.store.dispensable import Dispensable
 from worker.store.lua import SCRIPTS, ms
+
+if TYPE_CHECKING:
+    from worker.store.dispensable import Dispensable
 
 LEAST = 3  # requests at once, however slow it is: readings must still end, and show that it has recovered
 POLL_SECONDS = 0.05

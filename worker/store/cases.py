@@ -1,16 +1,20 @@
 """Past cases in Redis, with an inverted index whose lists are bounded, so that a look-up's cost is too."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast
 
-import redis
 from pydantic import AwareDatetime, BaseModel
 
 from worker.store import keys
 from worker.store.lua import Script
+
+if TYPE_CHECKING:
+    import redis
 
 FORMAT = 1  # a part of each key's name: workers of another format keep a memory of their own
 MAX_CASES = 10_000  # for each cluster

@@ -1,14 +1,18 @@
 """The alerts that were lately taken in, for each cluster by their start. Each is evidence for the others."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import lru_cache
-
-import redis
+from typing import TYPE_CHECKING
 
 from worker.domain.scope import Scope
 from worker.domain.survey import Firing
 from worker.store import keys
 from worker.store.lua import Script
+
+if TYPE_CHECKING:
+    import redis
 
 MAX_KEPT, MAX_READ = 1000, 50  # the newest
 KEEP_SECONDS = 86400

@@ -32,7 +32,7 @@ class Search(BaseModel, str_strip_whitespace=True):
     status: Status | Literal[""] = ""
     state: Literal["firing", "resolved", "approval", ""] = Field("", description="approval: an action waits for one.")
     q: str = Field("", max_length=200, description="Words that must all occur, in any case.")
-    cursor: str = Field("", pattern=r"^(\d{1,15}-\S{1,100})?$", description="The `next` of the page before.")
+    cursor: str = Field("", pattern=r"^(\d{1,15}-\S+)?$", max_length=116, description="The `next` of the page before.")
     limit: int = Field(30, ge=1, le=200)
 
 

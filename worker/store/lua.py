@@ -1,12 +1,15 @@
 """Runs the queue's scripts, each behind the prelude that they share."""
 
+from __future__ import annotations
+
 import json
 from importlib.resources import files
-from typing import Any
-
-import redis
+from typing import TYPE_CHECKING, Any
 
 from worker.store import keys
+
+if TYPE_CHECKING:
+    import redis
 
 SCRIPTS = files("worker.store") / "scripts"
 KEY_NAMES = ", ".join(f"{name} = '{value}'" for name, value in vars(keys).items() if name.isupper())

@@ -1,11 +1,11 @@
 """Lets the investigations of a storm share what they find, across workers."""
 
+from __future__ import annotations
+
 import time
 import zlib
 from collections.abc import Callable
-from typing import TypeVar, cast
-
-import redis
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from worker.domain.alerts import digest
 from worker.domain.deadline import seconds_left
@@ -14,6 +14,9 @@ from worker.domain.scope import Scope
 from worker.domain.survey import Survey
 from worker.store import keys
 from worker.store.lua import Script, ms
+
+if TYPE_CHECKING:
+    import redis
 
 STORM_THREADS = 5  # in one cluster and namespace, with windows that end within the tolerance of each other
 TOLERANCE_SECONDS = 60  # how far a shared window may end from a thread's own

@@ -1,11 +1,14 @@
 """The model tokens that all workers have spent in the last hour."""
 
-from typing import cast
+from __future__ import annotations
 
-import redis
+from typing import TYPE_CHECKING, cast
 
 from worker.store import keys
 from worker.store.lua import SCRIPTS
+
+if TYPE_CHECKING:
+    import redis
 
 
 class HourlyTokens:

@@ -4,6 +4,7 @@ import json
 import random
 from itertools import product
 
+import numpy as np
 import polars as pl
 import pytest
 from typer.testing import CliRunner
@@ -13,8 +14,10 @@ from tests.support.simulation_tables import climb, incident, logs, series, step,
 from tests.support.simulation_telemetry import ALERT_AT, table
 from tests.support.tables import as_read
 from worker.cli.main import app
+from worker.domain.rows import Samples
+from worker.sources.prometheus.versions import by_version
 from worker.sources.recording_metrics import sightings_in
-from worker.sources.releases import each_once, releases_in
+from worker.sources.releases import Sighting, each_once, releases_in
 
 CHAIN = [("web", "api"), ("api", "db")]
 CANARY_AT = -290
@@ -363,3 +366,11 @@ def test_replicas_with_any_holes_zeros_and_lifetimes_give_a_diagnosis_of_known_s
 def test_a_service_whose_replicas_all_stop_answering_is_failing():
     down = [*fleet("api", step(0.05, 0)), *fleet("api", step(1, 0), kind="success", unit="ratio")]
     assert verdict(world(*down, series("web", "errors", step(0, 0.9), "ratio"))) == ("api", "errors")
+
+
+def test_a_process_runs_the_later_version_while_the_series_of_two_overlap():
+    times = np.arange(10.0)
+    samples = Samples("api", "cpu", "cpu", None, None, times, times, "api-0")
+    seen = [Sighting("api", "9", times[:6]), Sighting("api", "10", times[4:8])]
+    parts = {part.version: part.values.tolist() for part in by_version(samples, seen)}
+    assert parts == {"9": [0, 1, 2, 3], "10": [4, 5, 6, 7, 8, 9]}

@@ -43,7 +43,7 @@ class StateFinding(Draft):
 class Cluster:
     def __init__(self, survey: Survey, scope: Scope) -> None:
         self.scope, self._pod = scope, pod_of(scope.labels, scope.subject)
-        self.objects = objects = next(iter(survey.objects), Objects(seen_at=scope.end))
+        self.objects = objects = survey.objects[0] if survey.objects else Objects.model_construct(seen_at=scope.end)
         self.wiring, self._logs = Wiring(objects), dict(survey.logs)
         self.wanted_logs: dict[LogOf, tuple[str, datetime]] = {}  # with whose each is, and since when it ails
         self._events: dict[Ref, list[Event]] = defaultdict(list)

@@ -15,7 +15,17 @@ from worker.graph.inspecting import worth_inspecting
 from worker.graph.neighbourhood import neighbours_of
 from worker.graph.route import route_to
 from worker.graph.services import Services
-from worker.graph.state import RcaState, failed_specialists, gaps_of, observations_in, question_in, scope_in, scopes_in
+from worker.graph.state import (
+    Json,
+    RcaState,
+    failed_specialists,
+    gaps_of,
+    inquiry_in,
+    observations_in,
+    question_in,
+    scope_in,
+    scopes_in,
+)
 from worker.graph.widening import widened
 from worker.report.case import Case
 from worker.report.wording import verdict
@@ -39,6 +49,8 @@ def rank(state: RcaState, runtime: Runtime[Services]) -> RcaState:
         causes = dict.fromkeys(gap.detail for gap in gaps_of(observations) if gap.kind == "failed")
         raise SourcesDownError(f"every source failed: {'; '.join(causes)}", nodes)
     everything, (lead, *others) = combine(observations, scope_in(state)), scopes_in(state).items()
+    if "inquiry" in state and not any(seen.findings for seen in inquiry_in(state).observations):
+        return {"need_inquiry": False, "alert_answers": _answers(everything, others, services)}  # the diagnosis stands
     system, scope = everything.for_alert(*lead)
     cases = services.memory.recall(scope, system.findings, exclude=state["thread_id"])
     diagnosis = _diagnose(system, scope, services, cases)
@@ -59,8 +71,8 @@ def rank(state: RcaState, runtime: Runtime[Services]) -> RcaState:
     decided = any(cause.confidence == "high" for cause in diagnosis.hypotheses[:1]) and not diagnosis.unexplained_ids
     curious = services.model and not research and "inquiry" not in state and (not decided or question_in(state))
     inquiry = bool(curious) and can_inquire(brief_of(state | update), services)
-    answers = [] if research or inquiry else [_answer(everything, *alert, services) for alert in others]
-    return update | {"need_inquiry": inquiry, "alert_answers": [answer.model_dump(mode="json") for answer in answers]}
+    answers = [] if research or inquiry else _answers(everything, others, services)
+    return update | {"need_inquiry": inquiry, "alert_answers": answers}
 
 
 def after_ranking(state: RcaState) -> Literal["research", "inquire", "rag"]:
@@ -73,6 +85,10 @@ def _diagnose(system: System, scope: Scope, services: Services, cases: list[Simi
     for hypothesis in diagnosis.hypotheses:
         hypothesis.title = services.playbooks.title(case.own(hypothesis)[0])
     return diagnosis
+
+
+def _answers(system: System, alerts: list[tuple[str, Scope]], services: Services) -> list[Json]:
+    return [_answer(system, *alert, services).model_dump(mode="json") for alert in alerts]
 
 
 def _answer(system: System, fingerprint: str, scope: Scope, services: Services) -> AlertAnswer:

@@ -1,3 +1,0 @@
-from worker.sources.kubernetes.source import Kubernetes
-
-__all__ = ["Kubernetes"]

@@ -74,9 +74,9 @@ class Replicas:
     ) -> list[tuple[Answer, list[tuple[Owner, Series]], list[tuple[Owner, Series]]]]:
         asked, by_grid = [], defaultdict[Grid, dict[str, str]](dict)
         for answer in self._answers:
-            signal, window = answer.signal, answer.timing.window
+            signal, window, matchers = answer.signal, answer.timing.window, self._matchers(answer, services)
             parts = [
-                [self._grouped(query, signal, window, own) for own in self._matchers(answer, services)] if query else []
+                [self._grouped(query, signal, window, own) for own in matchers] if query else []
                 for query in (signal.query, signal.per)
             ]
             by_grid[answer.timing.grid] |= {query: query for own in parts for query in own}
