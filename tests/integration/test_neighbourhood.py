@@ -67,12 +67,15 @@ def crowds(history):
     serve(history, "huge", "cart", latency=SLOW, cpu=BUSY)
     serve(history, "flat", "web", latency=SLOW)
     serve(history, "flat", "store", latency=SLOW, cpu=BUSY)
+    serve(history, "calm", "web")
+    serve(history, "calm", "batch", cpu=BUSY)
     for name, cpu in (("api", 0.2), ("index", BUSY)):
         serve(history, "", name, latency=SLOW, cpu=cpu, env="prod", cluster="metal")
     serve(history, "", "batch", cpu=step(0.2, 9, 300), env="staging", cluster="metal")
     for n in range(CROWD):
         idle(history, f"app-{n}", namespace="huge")
         idle(history, f"job-{n}", namespace="flat")
+        idle(history, f"job-{n}", namespace="calm")
         idle(history, f"daemon-{n}", env="prod", cluster="metal")
 
 
@@ -138,6 +141,11 @@ def test_the_cause_is_found_by_reading_few_services(investigate, namespace, caus
     assert causes(report)[:1] == [(cause, "cpu")]
     assert not [gap for gap in report.gaps if gap.source == "prometheus"]
     assert int(report.checked[0].split()[0]) < 60, report.checked
+
+
+def test_the_busiest_of_a_crowd_is_not_blamed_for_standing_out(investigate):
+    report = investigate(alert("Complaints", "calm"))
+    assert (report.status, report.hypotheses[0].subject) == ("inconclusive", "batch")
 
 
 def test_many_plain_hosts_without_a_map_are_searched_within_the_environment(url):

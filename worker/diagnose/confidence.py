@@ -16,6 +16,8 @@ STRONG = 0.9  # the score from which two signals and the alert's own time make u
 PILES_UP_S = 15  # slowness that came this much earlier was not brought by the lack of connections
 HIGH_LEAD = 1.5  # times any rival's score
 AMBIGUOUS = (Effect.SKIPS, Effect.NETWORK, Effect.ALERTING)  # these do not say what broke, or at which end of a call
+CROWD = 60  # entities
+FELT = (*DELAYS, *BREAKS, Effect.UNANSWERED, Effect.ABSENT)
 CERTAIN = (Effect.CRASH, Effect.BROKEN)  # two entities that are both broken are two causes, not two guesses at one
 
 
@@ -31,6 +33,22 @@ def is_cause(suspect: Suspect, question: Question, topology: Topology, measured:
     # It is news that the trouble starts here, if what the subject calls was seen to be well.
     of_requests = suspect.lead.effect in (Effect.SLOW, Effect.FAILING) and not question.about_platform
     return of_requests and any(callee in measured for callee in topology.callees.get(suspect.name, ()))
+
+
+def may_be_chance(suspect: Suspect, question: Question, unplaced: int) -> bool:
+    """Of many services that no map ties to the alert, some always restart or get busy.
+
+    One counts if it is out of order, or if its callers can feel its trouble and that began with the alert's symptom.
+    """
+    if suspect.link not in UNPLACED or unplaced <= CROWD:
+        return False
+    clues = [clue for clue in suspect.clues if clue.strength >= NOTEWORTHY and clue.effect != Effect.CHANGE]
+    measured = any(clue.finding.usual_latency is not None for clue in suspect.clues)  # then its requests tell
+    felt = [clue for clue in clues if clue.effect in FELT or not measured]
+    if any(clue.effect in STATES and (felt or clue.effect != Effect.CRASH) for clue in clues):
+        return False
+    first, last = question.first - TOGETHER_S, question.last + TOGETHER_S
+    return not (question.seen and any(c.finding.growing or first <= c.onset <= last + c.step for c in felt))
 
 
 def is_further_cause(suspect: Suspect, causes: Sequence[Suspect], question: Question) -> bool:

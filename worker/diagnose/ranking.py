@@ -10,7 +10,7 @@ from worker.diagnose.changes.rollout import excuse_restarts
 from worker.diagnose.changes.unannounced import unannounced
 from worker.diagnose.changes.verdicts import verdicts_of
 from worker.diagnose.clues import CLEAR, NOTEWORTHY, SHORTAGES, STATES, Clue, clues_of
-from worker.diagnose.confidence import CERTAIN, HIGH_LEAD, MEDIUM, doubt, is_cause, is_further_cause
+from worker.diagnose.confidence import CERTAIN, HIGH_LEAD, MEDIUM, doubt, is_cause, is_further_cause, may_be_chance
 from worker.diagnose.explanations import explain
 from worker.diagnose.fit import lower_misfits
 from worker.diagnose.mechanisms import settle
@@ -52,13 +52,14 @@ def diagnose(system: System, scope: Scope, cases: Sequence[SimilarCase] = ()) ->
     precedent = _break_tie(suspects, cases)
 
     causes: list[Suspect] = []
+    unplaced = system.passed_over + sum(topology.link(name) in UNPLACED for name in system.measured)
     for suspect in suspects:
         fits = (
             is_further_cause(suspect, causes, question)
             if causes
             else is_cause(suspect, question, topology, system.measured) or _explains_an_alert(suspect, clues)
         )
-        if fits and len(causes) < MAX_CAUSES:
+        if fits and len(causes) < MAX_CAUSES and not may_be_chance(suspect, question, unplaced):
             causes.append(suspect)
     listed = [*causes, *(suspect for suspect in suspects if suspect not in causes)][:MAX_HYPOTHESES]
     hypotheses = [_hypothesis(suspect, clues, topology, scope) for suspect in listed]

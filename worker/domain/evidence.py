@@ -168,6 +168,7 @@ class Observation(BaseModel):
     products: dict[str, str] = {}  # by entity: the server program that it is
     addresses: dict[str, list[str]] = {}  # by entity: the hosts that it runs on, some with a port
     covered: list[str] | None = None  # as NAMESPACE/NAME, where only a part of the estate was read
+    passed_over: int = 0  # entities that no map rules out, and that were not read as others had changed more
     checked: str = ""  # such as "412 series of 11 services"
     gaps: list[Gap] = []
     calls: list[Call] = []

@@ -130,6 +130,7 @@ def analyse(signal: Signal, found: Harvest, scope: Scope, services: Services) ->
     for name, part in services.topology.items():
         seen.addresses[name] = [*part.addresses, *seen.addresses.get(name, ())]
     seen.covered = next((one.covered for one in found.readings.values() if one.covered is not None), None)
+    seen.passed_over = sum(one.passed_over for one in found.readings.values())
     seen.status, seen.gaps, seen.calls = found.status, found.gaps, found.calls
     return seen
 

@@ -42,6 +42,7 @@ class Reading(Generic[Table]):
     aliases: Mapping[str, str] = field(default_factory=dict)  # what an alert may call them
     addresses: Mapping[str, list[str]] = field(default_factory=dict)  # their hosts
     covered: list[str] | None = None  # as NAMESPACE/NAME, where only a part of the estate was read
+    passed_over: int = 0  # entities that no map rules out, and that were not read as others had changed more
     # Where the table has whole services: reads the same for each replica of a few. Raises SourceError.
     by_replica: Callable[[Sequence[str], list[Call]], list[Samples]] | None = None
 

@@ -20,6 +20,7 @@ class System(NamedTuple):
     names: Names
     renamed: list[Finding]
     known: frozenset[str] = frozenset()  # the names that a source has; `entities` also gets the alerts' subjects
+    passed_over: int = 0
 
     def for_alert(self, fingerprint: str, scope: Scope) -> tuple["System", Scope]:
         """As one of a thread's alerts sees it. That alert is no evidence for itself, nor are the others' expressions.
@@ -38,8 +39,8 @@ def combine(observations: Sequence[Observation], scope: Scope) -> System:
     """A source cannot know that another has a namesake of its entity, so all are named again, together."""
     telemetry = [entity for seen in observations if seen.signal != "changes" for entity in seen.entities.values()]
     names = Names(telemetry, scope, [entity for seen in observations for entity in seen.entities.values()])
-    same = twins(observations)
-    system = System(names.entities, set(), [], set(), dict(same), names, [])
+    same, passed_over = twins(observations), max((seen.passed_over for seen in observations), default=0)
+    system = System(names.entities, set(), [], set(), dict(same), names, [], passed_over=passed_over)
     products, addresses = dict[str, str](), dict[str, list[str]]()
     for seen in observations:
         # A name that a source has qualified stays: only that source saw its namesake.

@@ -143,3 +143,25 @@ def test_a_confirmed_case_breaks_a_tie_and_adds_no_cause(named, confirmed, first
     earlier = SimilarCase(**told, subject=named, resemblance=1, confirmed=confirmed)
     top = diagnose(combine(case.observe(), case.scope), case.scope, [earlier]).hypotheses[0]
     assert (top.subject, top.fault, "p1" in top.evidence_ids) == (first, "latency", first == named)
+
+
+@pytest.mark.parametrize(
+    ("others", "own", "stranger", "named"),
+    [
+        (10, [], [], "batch"),
+        (70, [], [], None),
+        (70, slow("web"), [], None),
+        (70, slow("web"), slow("batch"), "batch"),
+        (70, [], slow("batch"), None),
+    ],
+)
+def test_of_many_services_without_a_map_one_is_named_only_if_its_requests_suffer_with_the_alerts(
+    others, own, stranger, named
+):
+    def steady(name):
+        return [series(name, "latency", lambda _: 0.05, "s")]
+
+    crowd = [rows for number in range(others) for rows in steady(f"app-{number}")]
+    busy = series("batch", "cpu", step(0.1, 3), "cores")
+    case = incident(*crowd, *(own or steady("web")), *(stranger or steady("batch")), busy)
+    assert next((cause.subject for cause in case.diagnose().causes), None) == named

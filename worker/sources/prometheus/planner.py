@@ -137,6 +137,7 @@ class Planner:
         crowds = {why: keys - selection.keys for why, keys in near.crowds.items()}
         if any(crowds.values()):
             selection.add(most_changed(api, selection, crowds, plan.catalog, plan.pace, fence))
+            selection.passed_over = len(set().union(*crowds.values()) - near.beyond - selection.keys)
 
     def _renewed(
         self, api: Api, scope: Scope, inventory: Inventory, services: list[str], metrics: Sequence[str] = ()

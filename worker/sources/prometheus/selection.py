@@ -29,6 +29,7 @@ class Selection:
     environment: str = ""
     whole: bool = False  # no query is narrowed
     left_out: bool = False  # whether any query was narrowed
+    passed_over: int = 0  # entities that no map rules out, and that did not stand out of their crowd
     _known: dict[tuple[str, int], list[Matchers]] = field(default_factory=dict)
 
     def narrowed(self, query: str, signal: MetricSignal, fence: Sequence[str]) -> list[str]:

@@ -135,6 +135,7 @@ class Prometheus(HttpSource):
             self._addresses(api, scope, owners, selection) if placed else {},
             by_replica=lambda services, audit: replicas.rows(self._api(audit), services),
             covered=plan.covered(owners.entities),
+            passed_over=selection.passed_over,
         )
 
     def _addresses(self, api: Api, scope: Scope, owners: Owners, selection: Selection) -> dict[str, list[str]]:
