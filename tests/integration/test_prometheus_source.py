@@ -8,14 +8,16 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from tests.support.prometheus import STORES, History, cited, evaluate, last_values, read, scope_at
-from tests.support.scripted import Scripted, forward
+from tests.support.scripted import Scripted, forward, reply
 from tests.support.simulation_telemetry import rank
 from tests.support.tables import as_frame
 from worker.checks.run import observe
 from worker.domain.errors import InputError, SourceError
 from worker.domain.resolve import subject_of
 from worker.settings.sources import PrometheusSettings
+from worker.sources.http import Backend
 from worker.sources.prometheus import Prometheus
+from worker.sources.prometheus.api import Api, Grid
 
 CPU = "process_cpu_seconds_total"
 AWKWARD = ['a"} or up{b="', "a\\", "a\nb", "a.*|(", "{$window}", "支付 服务"]
@@ -346,3 +348,11 @@ def test_no_trouble_is_lost_to_a_stores_alignment_or_its_longest_query(seconds_e
     assert not any(state.intermittent for state in survey.states)
     assert {state.node for state in survey.states if state.kind == "bad_image"} == {"n2"}
     assert all(state.since for state in survey.states)
+
+
+def test_samples_that_a_proxy_has_joined_out_of_order_are_sorted():
+    values = [[90, "3"], [120, "4"], [30, "1"], [60, "NaN"], [90, "3"], [999, "5"]]
+    answer = reply({"status": "success", "data": {"result": [{"metric": {}, "values": values}]}})
+    with Scripted(answer) as proxy, closing(Backend("prometheus", PrometheusSettings(url=proxy.url))) as backend:
+        (series,) = Api(backend.session([]), 5).query_range("up", Grid(30, 120, 30))
+    assert (series.times.tolist(), series.values.tolist()) == ([30, 90, 120], [1, 3, 4])

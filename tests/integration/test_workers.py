@@ -11,6 +11,8 @@ from tests.support.payloads import alert, payload
 from tests.support.puppet import readings
 from tests.support.servers import free_port, listening, wait_for
 from tests.support.stack import BIN, Stack, lines, scrape
+from worker.runtime.app import create_app
+from worker.settings import Settings
 
 QUICK = {"worker__lease_seconds": 2, "worker__backoff_seconds": 0.1}
 each_saver = pytest.mark.parametrize("stack", [False, True], ids=["plain", "official"], indirect=True)
@@ -216,3 +218,16 @@ def test_a_slot_works_through_a_backlog_without_a_task_for_each_thread(tmp_path)
         stack.worker(worker__concurrency=1)
         wait_for(lambda: len(stack.results()) == 30, 60)
         assert stack.client.info("commandstats")["cmdstat_lpush"]["calls"] < 15
+
+
+def test_celerys_own_shutdown_command_stops_a_worker_that_has_a_backlog(tmp_path):
+    with Stack(tmp_path) as stack:
+        stack.producer()
+        for number in range(20):
+            stack.post(payload(alert(service=f"slow-{number}"), group=str(number)))
+        worker = stack.puppet_worker(worker__concurrency=1)
+        wait_for(stack.results, 60)
+        with create_app(Settings(redis_url=stack.redis.url)) as app:
+            app.control.shutdown()
+        assert worker.child.wait(60) == 0
+        assert len(stack.results()) < 10

@@ -89,6 +89,8 @@ def test_a_query_is_narrowed_only_by_a_label_that_passes_through_it(query, kept)
         'up{"db.password"="Tr0ub4dor3x"}',
         'up{instance=~"a|postgres://app:Tr0ub4dor3x@db"}',
         'label_replace(up, "dsn", `redis://:Tr0ub4dor3x@cache`, "", "")',
+        'up{name="DB_PASSWORD",value="Tr0ub4dor3x"}',
+        'label_replace(up, "password", "Tr0ub4dor3x", "", "")',
         "up # password=Tr0ub4dor3x",
         'up{url="https://app:Tr0ub4dor3x@host',
     ],

@@ -58,7 +58,7 @@ class Series:
 
 def read_series(given: Iterable[Samples], scope: Scope) -> list[Series]:
     """Up to the scope's end, to which their times are relative."""
-    if not (ordered := sorted((one for one in given if len(one.times)), key=lambda one: one.order)):
+    if not (ordered := _each_once(given)):
         return []
     # All at once: on short series, each of numpy's steps costs more than its arithmetic.
     times, numbers = np.concatenate([one.times for one in ordered]), np.concatenate([one.values for one in ordered])
@@ -69,23 +69,31 @@ def read_series(given: Iterable[Samples], scope: Scope) -> list[Series]:
     times, numbers, ends = times[usable], numbers[usable], usable.cumsum()[lengths.cumsum() - 1].tolist()
     found = []
     for samples, start, end in zip(ordered, [0, *ends], ends, strict=False):
-        service, metric, kind, unit, peer, _, _, instance, version, node, zone = samples
-        if start == end or not kind:
+        if start == end or not (kind := samples.kind):
             continue
         t, values = times[start:end], numbers[start:end]
-        name = instance or version
-        replica = Replica(name, version or "", node or "", zone or "") if name else None
-        base, factor = base_unit(unit)
+        name, metric = samples.instance or samples.version, samples.metric
+        replica = Replica(name, samples.version or "", samples.node or "", samples.zone or "") if name else None
+        base, factor = base_unit(samples.unit)
         if kind == "success" and (metric or "").endswith("_up"):  # as recordings may have an exporter's word
             kind = "up"
         if kind in LATENCIES and base is None:
             base = "s"
         elif kind in SHARES and base is None:
             base, factor = "share", 0.01 if kind != "cpu_throttling" and values.max() > 1.5 else 1.0
-        found.append(
-            Series(service, metric or kind, kind, base, peer, t, values if factor == 1 else values * factor, replica)
-        )
+        values = values if factor == 1 else values * factor
+        found.append(Series(samples.service, metric or kind, kind, base, samples.peer, t, values, replica))
     return found
+
+
+def _each_once(given: Iterable[Samples]) -> list[Samples]:
+    """Two sources may each have a part of one series. The order is fixed, however they have answered."""
+    found: dict[tuple[str, ...], Samples] = {}
+    for one in (one for one in given if len(one.times)):
+        if (known := found.setdefault(one.key, one)) is not one:
+            times, firsts = np.unique(np.concatenate((known.times, one.times)), return_index=True)
+            found[one.key] = one._replace(times=times, values=np.concatenate((known.values, one.values))[firsts])
+    return [found[key] for key in sorted(found)]
 
 
 def start_counters_at_zero(found: list[Series]) -> None:

@@ -45,7 +45,7 @@ def _discount(clues: list[Clue], rule: Rule, topology: Topology) -> None:
         ]
         if not parts:
             continue
-        at_once = [(part * _together(cause, clue), cause) for part, _, cause in parts if part]
+        at_once = [(part * _together(cause, clue), cause) for part, _, cause in parts]
         for part, cause in at_once:
             cause.harm = max(cause.harm, part * clue.strength)
         part, _, cause = max(parts, key=lambda entry: entry[:2])

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat, field_serializer, model_validator
+from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat, ValidationInfo, field_serializer, model_validator
 
 from worker.domain.compatibility import OrNewer
 from worker.domain.entities import Entity, Relation
@@ -18,6 +18,7 @@ CONFIDENCE_ORDER: dict[Confidence, int] = {"low": 0, "medium": 1, "high": 2}
 MAX_POINTS = 60
 ALERTS = "alerts"  # the source of a finding that another alert is firing
 SHOWN_DETAILS = ("namespace", "pod", "container", "node")
+CURRENT = "current"  # the context in which to read findings that were written without their defaults
 # Format 1 had these among a finding's details.
 MOVED_DETAILS = {"step_s": "step_seconds", "caller": "caller", "version": "version", "trace_id": "trace_id"}
 
@@ -133,8 +134,9 @@ class Finding(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_format_1(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or "check" in given or not isinstance(details := given.get("details"), dict):
+    def _from_format_1(cls, given: Any, info: ValidationInfo) -> Any:
+        is_current = info.context == CURRENT or not isinstance(given, dict) or "check" in given
+        if is_current or not isinstance(details := given.get("details"), dict):
             return given
         return {field: details[key] for key, field in MOVED_DETAILS.items() if key in details} | given
 

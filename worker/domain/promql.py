@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from worker.domain.masking import mask_text
+from worker.domain.text import as_shown
 
 STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 TOKEN = re.compile(
@@ -23,8 +24,11 @@ TOKEN = re.compile(
     |(?P<operator>[=!<>]=|[-+*/%^<>@(),])""",
     re.VERBOSE,
 )
-# A string with the label that it is compared to, which may say that it is a secret; a comment; or an open string.
-FREE_TEXT = re.compile(rf"""(?:(?:\b\w++|{STRING})\s*+[=!][=~]?\s*+)?(?:{STRING})|\#.*|["'`](?s:.*)""")
+# Where a secret can stand, with what may say that it is one: a selector's matchers, strings in a row, a comment,
+# a card's number, and all that follows a brace or a quote which is not closed.
+FREE_TEXT = re.compile(
+    rf"""\{{(?:{STRING}|[^"'`{{}}]++)*+\}}|(?:(?:{STRING})[\s,]*+)++|\#.*|\d{{13,}}|[{{"'`](?s:.*)"""
+)
 LABEL_LISTS = {"by", "without", "on", "ignoring", "group_left", "group_right"}
 KEYWORDS = LABEL_LISTS | {"and", "or", "unless", "bool", "offset", "atan2"}
 COMPARISONS = {"==", "!=", "<", "<=", ">", ">="}
@@ -146,8 +150,8 @@ def kept_labels(query: str) -> Callable[[str], bool]:
 
 
 def masked_start(query: str, characters: int) -> str:
-    """A secret can only stand in a string or a comment. Those repeat, while a union as a whole is slow to read."""
-    shown, done = "", 0
+    """Part by part, as the parts repeat and are remembered, while a union as a whole is slow to read."""
+    query, shown, done = as_shown(query), "", 0
     for match in FREE_TEXT.finditer(query):
         shown, done = shown + query[done : match.start()] + mask_text(match[0]), match.end()
         if len(shown) >= characters:

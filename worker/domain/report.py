@@ -15,7 +15,6 @@ SCHEMA_VERSION = 1
 MAX_NEIGHBOURS = 60
 UNKNOWN_FAULT = "unknown"  # of a cause that a person named without one
 # The fields of evidence that a reader of the stream can count on. Of the others, most apply to few findings.
-TERSE = ("claims", "unexplained", "ruled_out", "also_seen", "neighbours")
 ALWAYS_GIVEN = {
     *("id", "signal", "subject", "subject_kind", "check", "symptom", "name", "peer", "summary", "before", "after"),
     *("unit", "onset", "strength", "sample", "details", "points", "source", "query", "link"),
@@ -195,10 +194,10 @@ class Report(BaseModel):
     path: list[Step] = []
 
     def compact_json(self) -> str:
-        """For Redis: without the fields of evidence, claims and neighbours that only have their default."""
+        """For Redis: without the fields of evidence and neighbours that only have their default."""
         unused = {
             "evidence": {n: _at_default(item) - ALWAYS_GIVEN for n, item in enumerate(self.evidence)},
-            **{name: dict(enumerate(map(_at_default, getattr(self, name)))) for name in TERSE},
+            "neighbours": {n: _at_default(each) for n, each in enumerate(self.neighbours)},
         }
         return self.model_dump_json(exclude=unused)
 

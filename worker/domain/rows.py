@@ -23,9 +23,9 @@ class Samples(NamedTuple):
     zone: str | None = None
 
     @property
-    def order(self) -> tuple[str, ...]:
-        """So that no result depends on the order in which a backend has answered."""
-        return tuple([name or "" for name in self[:5] + self[7:]])
+    def key(self) -> tuple[str, ...]:
+        replica = (self.instance, self.version, self.node, self.zone)
+        return tuple([name or "" for name in (self.service, self.metric, self.kind, self.unit, self.peer, *replica)])
 
 
 class ChangeRow(NamedTuple):

@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from worker.domain.alerts import ASK, ORDINARY, Alert
 from worker.domain.entities import Entity
-from worker.domain.evidence import Call, Diagnosis, Finding, Gap, Hypothesis, Observation
+from worker.domain.evidence import CURRENT, Call, Diagnosis, Finding, Gap, Hypothesis, Observation
 from worker.domain.notices import notice_of
 from worker.domain.report import ModelCall, Neighbour, Passage
 from worker.domain.resolve import subject_of
@@ -155,7 +155,7 @@ def _observed(state: RcaState) -> list[Json]:
 def _findings_in(state: RcaState) -> list[list[Finding]]:
     """Of each of `_observed`. Nodes ask for them a dozen times, so do not change a finding in place."""
     texts, known = [seen["findings"] for seen in _observed(state)], getattr(_last, "findings", {})
-    _last.findings = {text: known.get(text) or FINDINGS.validate_json(text) for text in texts}
+    _last.findings = {text: known.get(text) or FINDINGS.validate_json(text, context=CURRENT) for text in texts}
     return [list(_last.findings[text]) for text in texts]
 
 

@@ -44,6 +44,10 @@ def create_app(settings: Settings) -> Celery:
             except redis.RedisError as error:
                 raise SystemExit(f"error: {describe_failure(settings, error)}") from error
 
+        def close(self, _worker: Any) -> None:
+            """As on `celery control shutdown`, which sends no signal."""
+            consumers[0].stop()
+
     app.steps["worker"].add(Consume)
     signals.setup_logging.connect(lambda **_: start_logging(), weak=False)
     signals.worker_shutting_down.connect(lambda **_: consumers[0].stop(), weak=False)

@@ -2,8 +2,8 @@
 
 import json
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -111,44 +111,34 @@ class Recording:
         return self._read("logs", scope, audit)
 
     def changes(self, scope: Scope, audit: list[Call]) -> ChangeReading:
-        reading = self._read("changes", scope, audit)
-        reading.table = [ChangeRow(*row) for row in reading.table.iter_rows()]
-        return reading
+        layout = LAYOUTS["changes"]
+        with _audited(layout, audit):
+            given = self._parse(layout.file, _Changes, "changes").changes if (self.path / layout.file).is_file() else []
+            series = series_in(self._load(LAYOUTS["metrics"], scope, [])) if self._has_versions else []
+            rows = each_once([[ChangeRow(**dict(change)) for change in given], releases_in(sightings_in(series))])
+            return self._reading([row for row in rows if row.time <= scope.end], layout, [])
 
     def survey(self, scope: Scope, audit: list[Call]) -> Survey:
         return self._parse(FACTS, Survey, "troubles")
 
     def _read(self, signal: Signal, scope: Scope, audit: list[Call]) -> Reading[Any]:
-        layout = LAYOUTS[signal]
-        started, outcome, gaps = time.monotonic(), "ok", list[Gap]()
-        try:
+        layout, gaps = LAYOUTS[signal], list[Gap]()
+        with _audited(layout, audit):
             table = self._load(layout, scope, gaps) if (self.path / layout.file).is_file() else layout.schema.to_frame()
-            if signal == "changes" and self._has_versions:
-                seen = sightings_in(series_in(self._load(LAYOUTS["metrics"], scope, gaps)))
-                changes = each_once([[ChangeRow(*row) for row in table.iter_rows()], releases_in(seen)])
-                table = pl.DataFrame(changes, CHANGES, orient="row")
-            topology = self._topology()
-        except SourceError as error:
-            outcome = str(error)
-            raise
-        finally:
-            seconds = time.monotonic() - started
-            audit.append(Call(source=self.name, request=f"read {layout.file}", seconds=seconds, outcome=outcome))
-        reading = Reading(table.filter(pl.col(layout.clock) <= scope.end.astimezone(UTC)), _citer(layout), gaps=gaps)
-        reading.edges, reading.entities = [(edge.caller, edge.callee) for edge in topology.edges], topology.entities
-        reading.addresses = topology.hosts
+            reading = self._reading(table.filter(pl.col(layout.clock) <= scope.end.astimezone(UTC)), layout, gaps)
         first, last = table.select(first=pl.min(layout.clock), last=pl.max(layout.clock)).row(0)
-        # Changes are rare events: their times do not say which period was recorded.
-        if signal != "changes" and first and (last < scope.start or first > scope.end):
+        if first and (last < scope.start or first > scope.end):
             detail = f"{layout.file} covers {first!s:.19} to {last!s:.19} UTC, which is not the time of this alert"
             reading.table = table.clear()
             reading.gaps.append(Gap(source=self.name, kind="empty", detail=detail))
         return reading
 
+    def _reading(self, table: object, layout: Layout, gaps: list[Gap]) -> Reading[Any]:
+        topology = self._topology()
+        edges = [(edge.caller, edge.callee) for edge in topology.edges]
+        return Reading(table, _citer(layout), edges, gaps, topology.entities, addresses=topology.hosts)
+
     def _load(self, layout: Layout, scope: Scope, gaps: list[Gap]) -> pl.DataFrame:
-        if layout.schema is CHANGES:
-            changes = self._parse(layout.file, _Changes, "changes").changes
-            return pl.DataFrame([change.model_dump() for change in changes], schema=CHANGES)
         try:
             rows = pl.scan_parquet(self.path / layout.file, glob=False)
             columns = rows.collect_schema()
@@ -178,6 +168,19 @@ class Recording:
             raise SourceError(f"{file}: {describe_invalid(error)}") from error
         except (OSError, ValueError, RecursionError) as error:
             raise SourceError(f"cannot read {file}: {error}") from error
+
+
+@contextmanager
+def _audited(layout: Layout, audit: list[Call]) -> Iterator[None]:
+    started, outcome = time.monotonic(), "ok"
+    try:
+        yield
+    except SourceError as error:
+        outcome = str(error)
+        raise
+    finally:
+        seconds = time.monotonic() - started
+        audit.append(Call(source=Recording.name, request=f"read {layout.file}", seconds=seconds, outcome=outcome))
 
 
 def _conform(table: pl.DataFrame, name: str, layout: Layout) -> pl.Series:

@@ -5,7 +5,8 @@ import pytest
 
 from tests.support.simulation_tables import ONSET, climb, series, step
 from tests.support.simulation_telemetry import ALERT_AT, scope_for
-from tests.support.tables import observe
+from tests.support.tables import as_read, observe
+from worker.detect.series import read_series
 
 MIB = 2**20
 
@@ -124,3 +125,10 @@ def test_a_wide_incident_is_cut_to_forty_items_besides_the_alerts_subject():
     assert [item.id for item in evidence] == [f"m{n}" for n in range(1, 42)]
     assert [item.strength for item in evidence] == sorted((item.strength for item in evidence), reverse=True)
     assert evidence[-1].subject == "web"
+
+
+def test_two_sources_may_each_have_a_part_of_one_series():
+    rows = series("api", "latency", step(0.05, 1), "s")
+    parts = [*as_read(rows.tail(10)), *as_read(rows.head(-5))]
+    (whole,) = read_series(parts, scope_for())
+    assert whole.values.tolist() == rows["value"].to_list()

@@ -34,7 +34,7 @@ def test_a_recording_gives_back_what_was_saved(case, folder):
     assert (scope.subject, scope.end) == (case.scope.subject, ALERT_AT)
     for signal, read in (("metrics", recording.metrics), ("changes", recording.changes)):
         reading = read(scope, audit)
-        assert_frame_equal(as_frame(reading.table, signal), case.tables[signal], check_row_order=signal != "metrics")
+        assert_frame_equal(as_frame(reading.table, signal), case.tables[signal], check_row_order=False)
         assert reading.edges == case.edges
     assert [(call.request, call.outcome) for call in audit] == [
         ("read metrics.parquet", "ok"),

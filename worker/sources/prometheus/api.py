@@ -175,7 +175,9 @@ def _series(item: _Samples, end: int) -> Series:
     except ValueError:  # NaN and Inf are not JSON
         pairs = np.array(text.split(b","), np.float64).reshape(-1, 2)
         pairs = pairs[np.isfinite(pairs[:, 1])]
-    if len(pairs) and not 0 < pairs[0, 0] <= pairs[-1, 0] <= end:
+    if np.count_nonzero(pairs[1:, 0] <= pairs[:-1, 0]):  # as from a proxy that joins the answers of several stores
+        pairs = pairs[np.unique(pairs[:, 0], return_index=True)[1]]
+    if len(pairs) and not (pairs[0, 0] > 0 and pairs[-1, 0] <= end):
         pairs = pairs[(pairs[:, 0] > 0) & (pairs[:, 0] <= end)]
     # VictoriaMetrics leaves a label empty where Prometheus leaves it out.
     return Series({name: value for name, value in item.metric.items() if value}, pairs[:, 0], pairs[:, 1])
