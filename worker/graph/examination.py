@@ -43,7 +43,7 @@ class Harvest:
             return None
         if self.signal == "changes":
             return each_once(tables)
-        return list(chain(*tables)) if self.signal == "metrics" else pl.concat(tables)
+        return list(chain(*tables)) if self.signal == "metrics" else pl.concat(tables, how="diagonal")
 
     def by_replica(self, services: Sequence[str]) -> list[Samples]:
         """Without them the means still tell which service it is."""
