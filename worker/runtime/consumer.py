@@ -41,6 +41,7 @@ DEAF_SECONDS = 60  # twice Celery's longest wait between two tries to reconnect
 TIDY_SECONDS = 60
 REFRESH_SECONDS = 15  # between looks at whether a map is due, or another worker has a newer one
 COLLECT_AFTER = 20_000  # new objects; at Python's 700, an attempt's own are searched again and again while it runs
+SWITCH_SECONDS = 0.002  # between threads; at Python's 5 ms, a renewal waits too long behind a hundred that compute
 EXIT_BROKEN = 70
 
 log = structlog.get_logger()
@@ -98,6 +99,7 @@ class Consumer:
     def start(self) -> None:
         gc.freeze()  # the libraries' objects, which a full collection would search while no lease is renewed
         gc.set_threshold(COLLECT_AFTER)
+        sys.setswitchinterval(SWITCH_SECONDS)
         port = self._metrics_port
         for step in (
             self._dispatch,
