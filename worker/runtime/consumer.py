@@ -98,7 +98,7 @@ class Consumer:
 
     def start(self) -> None:
         gc.freeze()  # the libraries' objects, which a full collection would search while no lease is renewed
-        gc.set_threshold(COLLECT_AFTER)
+        gc.set_threshold(COLLECT_AFTER, 2, 2)  # at Python's 10 and 10, old garbage would wait for thousands of alerts
         sys.setswitchinterval(SWITCH_SECONDS)
         port = self._metrics_port
         for step in (
