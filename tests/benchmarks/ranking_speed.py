@@ -76,7 +76,7 @@ def scaling():
                     results.append(process.submit(measure, signal, file).result())
             (rows, seconds, memory), (more_rows, more_seconds, more_memory) = results
             print(
-                f"{signal}: {rows:,} to {more_rows:,} rows; "
+                f"{signal}: {rows:,} to {more_rows:,} rows or series; "
                 f"CPU {seconds:.2f} to {more_seconds:.2f} s, {more_seconds / seconds:.1f} times; "
                 f"memory {memory:.0f} to {more_memory:.0f} MiB, {more_memory / memory:.1f} times"
             )
