@@ -71,7 +71,8 @@ def worse(fleet: Fleet, values: Floats, members: Mask, floor: float, half: float
     last = gaps[k:][-max(2, min((len(gaps) - k) // 2, MAX_SAMPLES)) :]
     rise, usual = min(median(last), median(gaps[-RECENT:])), median(well[both][-len(last) :])
     if len(spell := gaps[k:]) > RECENT:  # trouble that comes and goes may be away just now
-        rise = max(rise, min(mean(spell[: (middle := (len(spell) + 1) // 2)]), mean(spell[middle:])) * _returns(spell))
+        middle = (len(spell) + 1) // 2
+        rise = max(rise, min(mean(spell[:middle]), mean(spell[middle:])) * _returns(spell))
     if growing := len(gaps) >= RECENT and np.diff(gaps[-RECENT:]).min() > 2 * noise:
         rise, last = float(gaps[-1]), gaps[-1:]
     if (later := own[np.isfinite(own) & (fleet.t > t[-1])]).size:  # the others are gone: it must have stayed so

@@ -1,4 +1,4 @@
-"""Polars, loaded at its first use. It takes a fifth of a worker's memory, and only logs, spans and recordings need it.
+"""Polars, loaded at its first use. It takes about 70 MiB, and only logs, spans and recordings need it.
 
 A module that every worker loads imports this one in its place, and leaves its annotations unevaluated.
 """

@@ -38,7 +38,7 @@ def abridged(report: Report) -> Report:
 
 
 def _rounded(item: Finding, points: list[tuple[float, float]]) -> Finding:
-    """Digits that no measurement has would be a tenth of a report's size."""
+    """Digits that no measurement has would only take room in Redis."""
     values = [value for _, value in points]
     size, spread = max(map(abs, values), default=0), max(values, default=0) - min(values, default=0)
     digits = DIGITS + max(0, round(math.log10(size) - math.log10(spread))) if 0 < spread < math.inf else 17

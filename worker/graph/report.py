@@ -116,9 +116,8 @@ def _writing_gaps(state: RcaState, conclusion: Conclusion) -> list[Gap]:
 
 def _problems(state: RcaState) -> list[str]:
     """The critic's feedback to a model quotes what it rejected, so only its reason is published."""
-    if state.get("model_calls") and state.get("critique_problems", []):
-        return [state["critique_reason"]]
-    return state.get("critique_problems", [])
+    problems = state.get("critique_problems", [])
+    return [state["critique_reason"]] if problems and state.get("model_calls") else problems
 
 
 def _model_use(state: RcaState, conclusion: Conclusion) -> ModelUse | None:

@@ -133,7 +133,8 @@ class Owners:
         if signal.name not in self._families:
             metric = next(iter(promql.metrics_in(signal.query)), "").partition("_")[0] + "_"
             lists = (signal.service_labels, signal.namespace_labels, signal.peer_labels, signal.peer_namespace_labels)
-            self._families[signal.name] = metric, f"{lists} {signal.name == HOST_NAMES} {signal.kind[:5] == 'host_'}"
+            of_host = signal.kind.startswith("host_")
+            self._families[signal.name] = metric, f"{lists} {signal.name == HOST_NAMES} {of_host}"
         key = (self._families[signal.name], *grouped.items())
         if key not in self._known:
             self._known[key] = self._resolve(signal, grouped)
